@@ -1,0 +1,170 @@
+"""The backward pass: the chain rule, applied to the tape from its end to its start.
+
+For a layer u = W z + b followed by z′ = f(u), the rule of f gives δ = g ⊙ f′(u), and the rules of the
+product give Wᵀ δ for z and δ zᵀ for W. So this one loop is the δ-recursion, for any graph.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container
+from typing import Any
+
+import numpy as np
+
+from . import faults, memory, ops, unused
+from .context import mode
+from .tape import history, record_of
+from .tensor import Tensor, leaf, value_of
+from .values import Abstract, Value, floating
+
+Gradients = dict[Tensor, Value]
+Shares = list[tuple[Tensor, Value]]
+Pull = Callable[[Tensor, Value], Shares]
+
+
+def sweep(nodes: list[Tensor], output: Tensor, seed: Value, pull: Pull) -> Gradients:
+    """∂E/∂t for every tensor t behind `output`, given seed = ∂E/∂output.
+
+    Everything that uses a result was made after it. So in reverse order, each result has its whole
+    gradient by the time its turn comes to pass it on.
+    """
+    grads = {output: seed}
+    for node in reversed(nodes):
+        g = grads.get(node)
+        if g is None:
+            continue
+        if type(g) is ops.Scattered:
+            g = grads[node] = g.dense()
+        for x, share in pull(node, g):
+            so_far = grads.get(x)
+            if so_far is None:
+                grads[x] = share
+            else:  # A value that is used twice gets the sum of both paths.
+                grads[x] = share + so_far if type(share) is ops.Scattered else so_far + share
+    for x, g in grads.items():
+        if type(g) is ops.Scattered:
+            grads[x] = g.dense()
+    return grads
+
+
+def pull_back(
+    node: Tensor, g: Value, wanted: Container[Tensor] | None = None, on_tape: bool = False, used: Value = None
+) -> Shares:
+    """One step of the chain rule: the share of `g` that goes to each input of the op that made `node`.
+
+    With `on_tape`, the rules are given tensors, so that they are recorded and can be differentiated in
+    turn. `used` marks the elements of `node` that matter: see unused.py.
+    """
+    op, inputs, options = node._op, node._inputs, node._options or {}
+    assert op is not None
+    out, args = node._value, node._args
+    if on_tape:
+        out, args = as_it_was(node, out), tuple(map(as_it_was, inputs, args))
+    all_at_once = op.rules[0](g, out, *args, **options) if op.variadic else None  # type: ignore[misc]
+    shares = []
+    for i, x in enumerate(inputs):
+        if not isinstance(x, Tensor) or not x._requires_grad or (wanted is not None and x not in wanted):
+            continue
+        if all_at_once is not None:
+            share = all_at_once[i]
+        elif i >= len(op.rules):
+            raise TypeError(f"{op.name} has no rule for input {i + 1}. Give it one, or detach that input.")
+        elif (rule := op.rules[i]) is None:
+            continue
+        else:
+            share = rule(g, out, *args, **options)
+        if used is not None:
+            share = ops.where(used, share, 0.0)
+        shares.append((x, fitted(share, x._value, op.name)))
+    return shares
+
+
+def fitted(share: Value, value: Value, op: str) -> Value:
+    """Give a share its input's shape and dtype. An input that was broadcast gets the sum over its copies."""
+    if share is None:
+        raise TypeError(f"A rule of {op} returned None. It must return the gradient of its input.")
+    if not hasattr(share, "dtype"):
+        share = np.full(value.shape, share, value.dtype)[()]
+    if share.shape != value.shape:
+        extra = share.ndim - value.ndim
+        if extra < 0 or any(n not in (1, m) for n, m in zip(value.shape, share.shape[extra:])):
+            raise ValueError(f"A rule of {op} returned shape {share.shape} for an input of shape {value.shape}.")
+        stretched = [extra + i for i, n in enumerate(value.shape) if n != share.shape[extra + i]]
+        share = share.sum(axis=(*range(extra), *stretched))
+        if stretched:
+            share = share.reshape(value.shape)
+    return share if share.dtype == value.dtype else share.astype(value.dtype)
+
+
+def as_it_was(x: Any, value: Value) -> Value:
+    """An input as the forward pass saw it, still joined to the tape even if its `.data` has changed."""
+    if not isinstance(x, Tensor) or not x._requires_grad:
+        return value
+    if x._read() is value:
+        return x
+    return record_of(ops.positive, (x,), (value,), None, value, x.path)
+
+
+def gradients_of(
+    nodes: list[Tensor],
+    output: Tensor,
+    seed: Value,
+    wanted: Container[Tensor] | None = None,
+    on_tape: bool = False,
+) -> tuple[Gradients, bool]:
+    """The gradient of every tensor behind `output`, or of the `wanted` ones, and whether a leaf's has NaN.
+
+    No `.grad` is touched. Under `jit` and with `on_tape` the numbers are not looked at, and the answer is no.
+    """
+    with np.errstate(all="ignore"):
+        if on_tape or mode.get()[1] is not None:
+            if on_tape and not isinstance(seed, Tensor):
+                seed = leaf(seed, requires_grad=False)
+            return sweep(nodes, output, seed, unused.careful(wanted, on_tape)), False
+        pull: Pull = pull_back if wanted is None else lambda node, g: pull_back(node, g, wanted)
+        grads = sweep(nodes, output, seed, pull)
+        if not faults.has_nan(grads, wanted):
+            return grads, False
+        # The NaN may come from elements that were never used. Tracking those costs time, so we do it only now.
+        grads = sweep(nodes, output, seed, unused.careful(wanted, on_tape))
+        return grads, faults.has_nan(grads, wanted)
+
+
+def seed_for(output: Tensor, grad: Any) -> Value:
+    """∂E/∂output, where the pass starts: 1, unless the caller has given it."""
+    value = output._value
+    if grad is None:
+        if value.size != 1:
+            raise ValueError(
+                f"A backward pass starts from a scalar, but this tensor has shape {value.shape}. Reduce it "
+                "with .sum() or .mean(), or pass the gradient with respect to it, an array of that shape."
+            )
+        return np.ones(value.shape, value.dtype) if value.shape else value.dtype.type(1)
+    seed = floating(value_of(grad), value.dtype)
+    if seed.shape != value.shape:
+        raise ValueError(f"The gradient has shape {seed.shape}, but the tensor has shape {value.shape}.")
+    return seed
+
+
+def backward(output: Tensor, grad: Any, retain_graph: bool) -> None:
+    if not output._requires_grad:
+        raise RuntimeError(
+            "This tensor is not on the tape: it was made under no_grad, returned by jit, detached, or "
+            "computed from constants alone. Wrap what needs a gradient in ag.Tensor, and compute it again."
+        )
+    seed, nodes, trace = seed_for(output, grad), history(output), mode.get()[1]
+    faults.check_result(nodes, output)
+    grads, has_nan = gradients_of(nodes, output, seed)
+    if trace is not None:
+        trace.check_gradients(grads)
+    elif has_nan:
+        raise faults.blame_gradient(nodes, output, seed)
+
+    for x, g in grads.items():
+        if x._op is None:
+            if x._grad is not None and (so_far := x._gradient()) is not None:
+                g = so_far + g
+            x._had_grad = True
+        x._grad = g
+    if not isinstance(output._value, Abstract):
+        memory.differentiated(nodes, retain_graph)

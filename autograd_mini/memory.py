@@ -1,0 +1,86 @@
+"""Keep `history.append(loss)` from filling memory.
+
+A graph survives its backward pass, so that it can be drawn or differentiated again. But once the
+differentiated graphs that are still held pass `BUDGET`, the oldest keep only their values.
+"""
+
+from __future__ import annotations
+
+import threading
+from weakref import WeakSet, ref
+
+from .tape import RELEASED
+from .tensor import Tensor
+
+BUDGET = 256 * 2**20
+RECORD_BYTES = 500  # A tensor, its two tuples and its scalars, roughly.
+
+Graph = list[ref[Tensor]]
+
+
+class Ledger:
+    """The graphs that have been differentiated, oldest first. It keeps none of them alive."""
+
+    def __init__(self) -> None:
+        self.latest: Graph = []
+        self.older: list[Graph] = []
+        self.bytes = 0  # An upper bound, since graphs may have died after they were weighed.
+        self.review_at = 16
+        self.retained: WeakSet[Tensor] = WeakSet()
+        self.lock = threading.Lock()
+
+    def add(self, nodes: list[Tensor], retain: bool) -> None:
+        with self.lock:
+            if retain:
+                self.retained.update(nodes)
+            # In most loops the previous graph has died by now, so we never have to weigh it.
+            survivors, self.latest = _alive(self.latest), list(map(ref, nodes))
+            if survivors:
+                self.older.append(list(map(ref, survivors)))
+                self.bytes += _weigh(survivors, set())
+                if self.bytes > BUDGET or len(self.older) > self.review_at:
+                    self.review(nodes)
+
+    def review(self, latest: list[Tensor]) -> None:
+        """Forget dead graphs, and release the oldest if the rest are over the budget."""
+        kept, counted = {*latest, *self.retained}, set[int]()
+        graphs = []  # Newest first, each with the nodes that no newer graph shares.
+        for graph in reversed(self.older):
+            if own := [node for node in _alive(graph) if node not in kept]:
+                kept.update(own)
+                graphs.append((own, _weigh(own, counted)))
+        self.bytes = sum(size for _, size in graphs)
+        if self.bytes > BUDGET:
+            while self.bytes > BUDGET * 3 // 4:  # Leave room, so that reviews are rare.
+                own, size = graphs.pop()
+                self.bytes -= size
+                for node in own:
+                    node._op, node._inputs, node._args = RELEASED, (), ()
+                    node._options = node._grad = node._own_grad = node._logits = None
+        self.older = [list(map(ref, own)) for own, _ in reversed(graphs)]
+        self.review_at = 2 * len(self.older) + 16
+
+
+def _alive(graph: Graph) -> list[Tensor]:
+    return [node for reference in graph if (node := reference()) is not None]
+
+
+def _weigh(nodes: list[Tensor], counted: set[int]) -> int:
+    """The bytes that these records keep alive, leaving out arrays that are already counted."""
+    total = RECORD_BYTES * len(nodes)
+    for node in nodes:
+        # What a leaf still holds would be in memory anyway. Its value before an update would not.
+        args = [
+            arg
+            for x, arg in zip(node._inputs, node._args)
+            if not (isinstance(x, Tensor) and x._op is None and x._value is arg)
+        ]
+        bare = [x for x in node._inputs if not isinstance(x, Tensor)]
+        for array in (node._value, node._grad, *args, *bare):
+            if getattr(array, "ndim", 0) and id(array) not in counted:
+                counted.add(id(array))
+                total += getattr(array, "nbytes", 0)
+    return total
+
+
+differentiated = Ledger().add

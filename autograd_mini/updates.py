@@ -1,0 +1,76 @@
+"""Changing leaves in place: what optimizers and `p -= step` are made of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from .context import mode
+from .tape import Op, apply
+from .tensor import Tensor, is_recorded, local, value_of
+from .values import Value, floating
+
+
+def update(rule: Callable[..., Sequence[Value]], groups: Iterable[Sequence[Tensor]], *settings: Any) -> int:
+    """Step every parameter that has a gradient, all or none, and return how many there were.
+
+    A group is a parameter followed by the tensors of its optimizer's state. `rule(grad, *group, *settings)`
+    is given their values, must not change them in place, and returns the group's new values.
+
+    >>> w = Tensor(1.0)
+    >>> (w * w).backward()
+    >>> update(lambda grad, w, lr: [w - lr * grad], [[w]], 0.1)
+    1
+    >>> print(w.data)
+    0.8
+    """
+    trace = mode.get()[1]
+    writes: list[tuple[Tensor, Value]] = []
+    stepped = 0
+    for group in groups:
+        if trace is not None:
+            group = [trace.stand_in(t) for t in group]
+        grad = group[0]._gradient()
+        if grad is None or not group[0]._requires_grad:
+            continue
+        stepped += 1
+        for t, value in zip(group, rule(grad, *[t._read() for t in group], *settings)):
+            if value is grad or value.dtype != t._value.dtype or value.shape != t._value.shape:
+                value = t._like_mine(value, "data")
+            writes.append((t, value))
+    try:
+        for t, value in writes:
+            t._write(value)
+    except KeyboardInterrupt:  # Half a step is worse than a whole one.
+        for t, value in writes:
+            t._write(value)
+        raise
+    return stepped
+
+
+def augmented(t: Tensor, op: Op, symbol: str, other: Any) -> Tensor:
+    """`t += other` and its kin: in place on a leaf under `no_grad`, and otherwise a new result."""
+    if t._op is None and not mode.get()[0]:
+        inner = local(t)
+        inner._write(inner._like_mine(op(t, other), "data"))
+        return t
+    if t._op is None and t._requires_grad and getattr(local(t), "_had_grad", False):
+        raise RuntimeError(
+            f"While ops are recorded, `p {symbol}= step` makes a new tensor and leaves this parameter as it "
+            f"was. Update it inside `with ag.no_grad():`, or write `p.data {symbol}= step`. For a new "
+            f"tensor, write `q = p {symbol} step`."
+        )
+    return apply(op, (t, other))  # type: ignore[no-any-return]
+
+
+def assign(t: Tensor, index: Any, new: Any) -> None:
+    """`t[index] = new`, which only a leaf allows, and only where no gradient could be lost."""
+    if is_recorded(t) or is_recorded(new) or t._op is not None:
+        raise TypeError(
+            "The tape cannot follow `t[i] = v`. Make a new tensor with t.at[i].set(v) or t.at[i].add(v), "
+            "or change a leaf inside `with ag.no_grad():`."
+        )
+    if t.shape:
+        t.data[index] = value_of(new)
+    else:
+        t.data = floating(value_of(new)).reshape(())
