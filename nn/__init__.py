@@ -1,0 +1,61 @@
+"""Neural networks on top of `autograd_mini`: modules, losses, optimizers, training and the δ-recursion."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from .layers import Dropout, Linear, Sequential
+from .losses import (
+    binary_cross_entropy,
+    cross_entropy,
+    l2_penalty,
+    sigmoid_cross_entropy,
+    softmax_cross_entropy,
+    squared_error,
+)
+from .mlp import MLP
+from .module import Module
+from .optimizers import SGD, Adam, AdamW, Optimizer
+
+if TYPE_CHECKING:
+    from .checking import check_backprop
+    from .cosine import cosine_loss, cosine_similarity
+    from .delta import delta_recursion
+    from .diagram import draw_network
+    from .flow import GradientFlow, gradient_flow
+    from .history import History
+    from .saving import load, save
+    from .training import accuracy, fit
+
+__all__ = [
+    "MLP", "SGD", "Adam", "AdamW", "Dropout", "GradientFlow", "History", "Linear", "Module", "Optimizer", "Sequential",
+    "accuracy", "binary_cross_entropy", "check_backprop", "cosine_loss", "cosine_similarity", "cross_entropy",
+    "delta_recursion", "draw_network", "fit", "gradient_flow", "l2_penalty", "load", "save", "sigmoid_cross_entropy",
+    "softmax_cross_entropy", "squared_error",
+]  # fmt: skip
+
+# Tells `jit` that this package never rebinds its globals, so that compiled functions need not watch them.
+__jit_stable__ = True
+
+# Loaded on first use, so that importing the package stays quick.
+_FILES = {
+    "checking": ("check_backprop",),
+    "cosine": ("cosine_loss", "cosine_similarity"),
+    "delta": ("delta_recursion",),
+    "diagram": ("draw_network",),
+    "flow": ("GradientFlow", "gradient_flow"),
+    "history": ("History",),
+    "saving": ("load", "save"),
+    "training": ("accuracy", "fit"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for file, names in _FILES.items():
+            if name in names:
+                globals()[name] = getattr(importlib.import_module(f".{file}", __name__), name)
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,127 @@
+"""The layers that models are built from."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+import autograd_mini as ag
+
+from .module import Module
+
+Seed: TypeAlias = "int | np.random.Generator | None"
+
+
+class Linear(Module):
+    """u = x Wᵀ + b, for rows x. The weight is `(outputs, inputs)`, and a 1-D input is one sample.
+
+    Weights start uniform, with Glorot's variance 2 / (inputs + outputs), or He's 2 / inputs if `init="he"`.
+
+    >>> Linear(3, 2)([1, 2, 3]).shape
+    (1, 2)
+    """
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        bias: bool = True,
+        *,
+        init: str = "glorot",
+        dtype: Any = np.float64,
+        seed: Seed = None,
+    ) -> None:
+        if not all(isinstance(n, int | np.integer) and n > 0 for n in (inputs, outputs)):
+            raise ValueError(f"A layer's sizes must be whole numbers above 0, not {inputs} and {outputs}.")
+        if init not in ("glorot", "he"):
+            raise ValueError(f"init must be 'glorot' or 'he', not {init!r}.")
+        limit = math.sqrt(6 / (inputs if init == "he" else inputs + outputs))
+        rng = np.random.default_rng(seed)
+        self.weight = ag.Tensor(rng.uniform(-limit, limit, (outputs, inputs)), dtype=dtype)
+        self.bias = ag.Tensor(np.zeros(outputs), dtype=dtype) if bias else None
+
+    def forward(self, x: Any) -> Any:
+        weight = self.weight
+        x, dtype = ag.asarray(x), weight.dtype
+        if x.ndim < 2:
+            x = x.reshape(1, -1)
+        if x.shape[-1] != weight.shape[1]:
+            raise ValueError(
+                f"This layer takes {weight.shape[1]} inputs a sample, but was given shape {x.shape}. Rows are "
+                "samples: transpose data that has them in columns, and use x.reshape(-1, 1) for one feature."
+            )
+        if x.dtype != dtype:
+            x = x.astype(dtype)
+        return ag.linear(x, weight) if self.bias is None else ag.linear(x, weight, self.bias)
+
+    def __repr__(self) -> str:
+        return f"Linear({self.weight.shape[1]}, {self.weight.shape[0]}{', bias=False' * (self.bias is None)})"
+
+
+class Sequential(Module):
+    """Modules and functions, applied one after another.
+
+    >>> list(Sequential(Linear(3, 4), ag.relu, Linear(4, 1, bias=False)).state_dict())
+    ['0.weight', '0.bias', '2.weight']
+    """
+
+    def __init__(self, *layers: Callable[..., Any]) -> None:
+        for layer in layers:
+            if not callable(layer):
+                raise TypeError(f"Sequential takes modules and functions, one an argument, and not {layer!r}.")
+        self.layers = list(layers)
+
+    def forward(self, x: Any) -> Any:
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+    def _children(self) -> Iterator[tuple[str, Any]]:
+        return ((key.removeprefix("layers."), child) for key, child in super()._children())
+
+    def __getitem__(self, index: int) -> Any:
+        return self.layers[index]
+
+    def __len__(self) -> int:
+        return len(self.layers)
+
+
+class Dropout(Module):
+    """In training, zero each element with probability `p` and scale the rest by 1 / (1 − p).
+
+    A mask is a hash of the seed, the number of the call and the element's place. That is plain arithmetic,
+    so compiled code draws the very masks that eager code does.
+    """
+
+    def __init__(self, p: float = 0.5, *, seed: Seed = None) -> None:
+        if not 0 <= p <= 1:
+            raise ValueError(f"The dropout probability must be between 0 and 1, not {p}.")
+        self.p = p
+        self._count = ag.Tensor(np.random.default_rng(seed).integers(2**31), requires_grad=False)
+
+    def _children(self) -> Iterator[tuple[str, Any]]:
+        return iter(())  # The count is not a weight, and PyTorch has no key for it.
+
+    def forward(self, x: Any) -> Any:
+        x = ag.asarray(x)
+        if not self.training or self.p == 0:
+            return x
+        self._count.data += 1
+        key = _scrambled(self._count.data.astype(np.int64).astype(np.uint32).reshape(1))
+        places = np.arange(x.size, dtype=np.uint32) * np.uint32(0x9E3779B9)
+        kept = (_scrambled(places + key) >> 1).reshape(x.shape) >= np.uint32(self.p * 2**31)
+        scale = 1 / (1 - self.p) if self.p < 1 else 0.0
+        return x * (kept.astype(np.result_type(x.dtype, np.float32)) * scale)
+
+    def __repr__(self) -> str:
+        return f"Dropout({self.p})"
+
+
+def _scrambled(h: Any) -> Any:
+    """Mix 32 bits so that each affects all the others. The constants are MurmurHash3's."""
+    h = (h ^ (h >> 16)) * np.uint32(0x85EBCA6B)
+    h = (h ^ (h >> 13)) * np.uint32(0xC2B2AE35)
+    return h ^ (h >> 16)

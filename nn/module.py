@@ -1,0 +1,137 @@
+"""`Module`: something with parameters and a `forward`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+import autograd_mini as ag
+
+
+class Module:
+    """The base of all models. Tensors and modules in its attributes, or in their lists and dicts, are its own.
+
+    >>> class Line(Module):
+    ...     def __init__(self):
+    ...         self.slope, self.offset = ag.Tensor(2.0), ag.Tensor(1.0)
+    ...
+    ...     def forward(self, x):
+    ...         return self.slope * x + self.offset
+    >>> list(Line().state_dict())
+    ['slope', 'offset']
+    """
+
+    training: bool = True
+    # What pictures call this module's ops: "" for the outermost, and None until it is first called.
+    _scope: str | None = None
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} needs a forward method.")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> ag.Tensor:
+        if self._scope is None:
+            self._name_parts()
+        if not self._scope:
+            return self.forward(*args, **kwargs)  # type: ignore[no-any-return]
+        with ag.scope(self._scope):
+            return self.forward(*args, **kwargs)  # type: ignore[no-any-return]
+
+    def _children(self) -> Iterator[tuple[str, Any]]:
+        """The tensors and modules directly inside this one, under the keys that PyTorch would give them."""
+        for name, value in vars(self).items():
+            yield from _inside(name, value)
+
+    def _walk(self, keys: tuple[str, ...] = (), seen: set[int] | None = None) -> Iterator[tuple[tuple[str, ...], Any]]:
+        """Every tensor and module below this one, by each of its paths. Tensors come first, as in PyTorch."""
+        above = {id(self)} | (seen or set())
+        children = list(self._children())
+        yield from (((*keys, key), child) for key, child in children if isinstance(child, ag.Tensor))
+        for key, child in children:
+            if isinstance(child, Module) and id(child) not in above:
+                yield (*keys, key), child
+                yield from child._walk((*keys, key), above)
+
+    def _name_parts(self) -> None:
+        self._scope = ""
+        for keys, part in reversed(list(self._walk())):  # So that a shared part keeps its first name.
+            if isinstance(part, Module):
+                part._scope = _spoken(keys[-1])
+            elif part.op is None:
+                part.path = tuple(map(_spoken, keys))
+
+    def _leaves(self) -> dict[str, ag.Tensor]:
+        return {".".join(keys): t for keys, t in self._walk() if isinstance(t, ag.Tensor) and t.op is None}
+
+    def named_parameters(self) -> list[tuple[str, ag.Tensor]]:
+        """Each leaf that requires a gradient, once, with its key."""
+        first: dict[ag.Tensor, str] = {}
+        for key, t in self._leaves().items():
+            if t.requires_grad:
+                first.setdefault(t, key)
+        return [(key, t) for t, key in first.items()]
+
+    def parameters(self) -> list[ag.Tensor]:
+        return [t for _, t in self.named_parameters()]
+
+    def modules(self) -> list[Module]:
+        """This module and all that are inside it."""
+        parts = {id(part): part for _, part in self._walk() if isinstance(part, Module)}
+        return [self, *parts.values()]
+
+    def zero_grad(self) -> None:
+        for t in self.parameters():
+            t.grad = None
+
+    def state_dict(self) -> dict[str, NDArray[Any]]:
+        """A copy of every leaf's value, frozen ones included."""
+        return {key: np.array(t.detach()) for key, t in self._leaves().items()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Take all of these values or, if a key or a shape does not fit, none."""
+        leaves = self._leaves()
+        problems = [f"{key} is missing" for key in leaves if key not in state]
+        problems += [f"{key} is not in the model" for key in state if key not in leaves]
+        values = {key: ag.Tensor(state[key], requires_grad=False) for key in leaves if key in state}
+        problems += [
+            f"{key} has shape {value.shape}, but the model's has {leaves[key].shape}"
+            for key, value in values.items()
+            if value.shape != leaves[key].shape
+        ]
+        if problems:
+            raise ValueError(f"These weights do not fit the model, which was left as it was: {'; '.join(problems)}.")
+        for key, value in values.items():
+            leaves[key].data = value
+
+    def train(self, mode: bool = True) -> Self:
+        """Switch dropout on, or off if `mode` is false."""
+        for module in self.modules():
+            module.training = mode
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    def __repr__(self) -> str:
+        lines = [
+            f"\n  {key}: " + (f"Tensor{part.shape}" if isinstance(part, ag.Tensor) else type(part).__name__)
+            for keys, part in self._walk()
+            for key in [".".join(keys)]
+        ]
+        return f"{type(self).__name__}({''.join(lines)}\n)" if lines else f"{type(self).__name__}()"
+
+
+def _inside(key: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, ag.Tensor | Module):
+        yield key, value
+    elif isinstance(value, list | tuple | dict):
+        for inner, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _inside(f"{key}.{inner}", item)
+
+
+def _spoken(key: str) -> str:
+    """Pictures and reports count layers from 1."""
+    number = key.removeprefix("layers.")
+    return f"layer {int(number) + 1}" if number.isdecimal() else key
