@@ -1,0 +1,202 @@
+"""The tape against finite differences."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import ops
+from ..backward import seed_for
+from ..context import IN_TRANSFORM, recording
+from ..tape import history
+from ..tensor import Tensor, holds_tensors, value_of
+from ..transforms import Graph
+from ..trees import leaves
+from ..values import Value, floating
+from .differences import nudging
+from .report import Finding, Report, Row
+
+ONE_BY_ONE = 128  # A larger input is nudged in a few random directions, each of which moves every element.
+DIRECTIONS = 6
+MOST_OPS = 200  # How many records are searched for the rule at fault.
+
+Scalar = Callable[[], Tensor]
+
+
+class Comparison(NamedTuple):
+    error: float
+    verdict: str
+    worst: str  # The two slopes where they differ most.
+    notes: list[str]
+
+
+def gradcheck(f: Callable[..., Any], *args: Any, order: int = 1) -> Report:
+    """Compare the tape's derivatives of `f(*args)`, up to `order`, with central differences.
+
+    Every numeric argument is checked, so let `f` close over labels and indices. A leaf `Tensor` is nudged
+    in place and restored. A result of any shape is summed with fixed random weights. If the two disagree,
+    the report names the op whose rule is at fault.
+
+    >>> gradcheck(lambda x, y: (x * y).tanh(), [0.5, -1.0], 2.0, order=2).ok
+    True
+    """
+    if not isinstance(order, int) or order < 1:
+        raise ValueError(f"order must be a whole number from 1, not {order!r}.")
+    inputs: dict[Tensor, str] = {}
+    given = [_wrapped(arg, f"argument {i + 1}", inputs) for i, arg in enumerate(args)]
+    if not inputs:
+        raise ValueError("gradcheck has nothing to check. Give the point after the function: gradcheck(f, x).")
+    report = Report("The tape against finite differences", [])
+    with recording(IN_TRANSFORM), np.errstate(all="ignore"):
+        scalar: Scalar = lambda: _weighted_sum(f(*given))  # noqa: E731
+        first, second = scalar().item(), scalar().item()
+        if not np.isfinite(first):
+            raise ValueError(f"The function gives {first} at this point. Check it where it is finite.")
+        if abs(first - second) > 1e-12 * abs(first):
+            raise ValueError("The function gave two results for one input. Fix its seed, or call model.eval().")
+        for k in range(1, order + 1):
+            for name, result in zip(inputs.values(), _compare(scalar, list(inputs))):
+                name = name if k == 1 else f"{name}, order {k}"
+                report.rows.append(Row(name, result.error, result.verdict))
+                report.notes += [f"{name} {note}" for note in result.notes]
+                if result.verdict == "wrong":
+                    report.findings.append(_blame(scalar, name, result.worst))
+                elif result.verdict == "zero" and k == 1:
+                    text = "Both gradients are all zero, which shows little: the result is flat here, or ignores it."
+                    report.findings.append(Finding("all_zero", name, text))
+            if not report.ok:  # Higher derivatives would only repeat it.
+                break
+            scalar = _differentiated(scalar, list(inputs))
+    return report
+
+
+def _wrapped(arg: Any, name: str, inputs: dict[Tensor, str]) -> Any:
+    """The argument with tensors for its numbers. They are added to `inputs`."""
+    if arg is None or isinstance(arg, str | bool) or (isinstance(arg, Tensor) and not arg.requires_grad):
+        return arg
+    if isinstance(arg, dict):
+        return {key: _wrapped(item, f"{name}[{key!r}]", inputs) for key, item in arg.items()}
+    if isinstance(arg, list | tuple) and (holds_tensors(arg) or not all(map(np.isscalar, leaves(arg)))):
+        items = [_wrapped(item, f"{name}[{i}]", inputs) for i, item in enumerate(arg)]
+        return arg._make(items) if hasattr(arg, "_make") else type(arg)(items)
+    t = arg if isinstance(arg, Tensor) and arg.op is None else Tensor(floating(value_of(arg), np.float64))
+    inputs.setdefault(t, t.name or " ".join(t.path) or name)
+    return t
+
+
+def _weighted_sum(result: Any) -> Tensor:
+    """One number from a result of any shape. A plain sum would hide errors: that of a softmax is constant."""
+    parts = [y if isinstance(y, Tensor) else Tensor(y, requires_grad=False) for y in leaves(result)]
+    if not parts:
+        raise TypeError("The function returned nothing. It must return the value to differentiate.")
+    if len(parts) == 1 and not parts[0].shape:
+        return parts[0]
+    rng = np.random.default_rng(0)
+    first, *rest = (ops.sum(y * rng.uniform(0.5, 1.5, y.shape)) for y in parts)
+    return sum(rest, first)  # type: ignore[no-any-return]
+
+
+def _pulled(y: Tensor, inputs: list[Tensor], on_tape: bool) -> list[Value]:
+    grads = Graph(y, inputs).pull(seed_for(y, None), on_tape)
+    return [np.zeros(x.shape) if g is None else g for x, g in zip(inputs, grads)]
+
+
+def _differentiated(scalar: Scalar, inputs: list[Tensor]) -> Scalar:
+    return lambda: _weighted_sum(_pulled(scalar(), inputs, on_tape=True))
+
+
+def _compare(scalar: Scalar, inputs: list[Tensor]) -> Iterator[Comparison]:
+    y = scalar()
+    nodes = history(y)
+    eps = max(float(np.finfo(t.dtype).eps) for t in (y, *inputs, *nodes))
+    # Rounding errs by a fraction of the terms of the last sum, which may be far larger than their total.
+    size = max([abs(y.item()), *(float(np.abs(_finite(node._value)).sum()) for node in nodes[-2:])])
+    grads = _pulled(y, inputs, on_tape=False)
+    whole = max(float(np.abs(_finite(g)).max(initial=0)) for g in grads)
+    for x, g in zip(inputs, grads):
+        yield _compare_one(lambda: float(scalar().item()), x, np.ravel(g), eps, size, whole)
+
+
+def _finite(x: Value) -> Value:
+    return np.nan_to_num(x, posinf=0, neginf=0)
+
+
+def _compare_one(f: Callable[[], float], x: Tensor, grad: Value, eps: float, size: float, whole: float) -> Comparison:
+    here, h, notes = f(), eps ** (1 / 3), []
+    moves: list[tuple[Any, Value]] = [(i, 1.0) for i in range(x.size)]
+    if x.size > ONE_BY_ONE:
+        rng = np.random.default_rng(1)
+        moves = [(slice(None), rng.uniform(-1, 1, x.size)) for _ in range(DIRECTIONS)]
+        notes.append(f"has {x.size} elements, so it was nudged in {DIRECTIONS} random directions.")
+    tape = np.array([np.sum(grad[index] * direction) for index, direction in moves])
+    scale, rounding = float(np.abs(_finite(tape)).max(initial=0)), 4 * eps * size / h
+    allowed = (1e-6 if eps < 1e-10 else 2e-3) * max(scale, 1e-3 * whole) + rounding + 1e-3 * h * h * (not whole)
+    found, kinks = np.zeros(len(moves)), 0
+
+    with nudging(x) as (start, put):
+        flat = start.ravel()
+
+        def slopes(index: Any, direction: Value, step: float) -> tuple[float, float]:
+            """The slope on each side."""
+            put(index, flat[index] + step * direction)
+            above = f()
+            put(index, flat[index] - step * direction)
+            below = f()
+            put(index, flat[index])
+            return (here - below) / step, (above - here) / step
+
+        for k, (index, direction) in enumerate(moves):
+            typical = float(np.abs(_finite(flat[index])).mean()) or 1.0
+            # No one step suits every function: a kink or a pole may be near. A wrong rule fails them all.
+            sides = []
+            for step in (h * max(typical, 1), h * min(typical, 1) / 30, h * min(typical, 1) / 900, h * 30):
+                sides.append(slopes(index, direction, step))
+                if abs(np.mean(sides[-1]) - tape[k]) <= allowed:
+                    break
+            central = np.mean(sides, axis=1)
+            found[k] = central[np.argmin(np.nan_to_num(np.abs(central - tape[k]), nan=np.inf))]
+            if not abs(found[k] - tape[k]) <= allowed:
+                found[k] = central[np.argmax(np.isfinite(central))]
+                if _at_kink(sides, tape[k], allowed):
+                    found[k], kinks = tape[k], kinks + 1
+
+    if kinks:
+        notes.append("is at a kink, with no derivative. The tape's slope lies between those of the two sides.")
+    if rounding > 0.05 * scale > 1e-9 * whole:
+        notes.append("moves the result little more than rounding does, so this check is weak. Try float64.")
+    gaps = np.nan_to_num(np.abs(found - tape), nan=np.inf, posinf=np.inf)
+    if not gaps.size or (not tape.any() and not kinks and gaps.max() <= allowed):
+        return Comparison(0.0, "zero", "", notes)
+    k = int(gaps.argmax())
+    element = [int(i) for i in np.unravel_index(k, x.shape)]
+    place = "In a random direction" if x.size > ONE_BY_ONE else f"At element {element}" if element else "Here"
+    worst = f"{place} the tape gives {tape[k]:.8g}, and finite differences give {found[k]:.8g}."
+    error = float(gaps[k]) / (max(scale, float(np.abs(_finite(found)).max()), allowed) or 1.0)
+    return Comparison(error, "right" if gaps[k] <= allowed else "wrong", worst, notes)
+
+
+def _at_kink(sides: list[tuple[float, float]], slope: float, allowed: float) -> bool:
+    """Whether the slopes on the two sides stay apart as the step shrinks, with the tape's between them."""
+    wide, narrow = (abs(right - left) for left, right in sides[:2])
+    margin = allowed + 1e-3 * narrow
+    return 100 * allowed < wide < 2 * narrow < 4 * wide and min(sides[1]) - margin <= slope <= max(sides[1]) + margin
+
+
+def _blame(scalar: Scalar, name: str, worst: str) -> Finding:
+    """Check each op behind the result by itself. Those that are not built in are likelier, so they go first."""
+    nodes = sorted(history(scalar()), key=lambda node: hasattr(ops, str(node.op)))
+    for node in nodes[:MOST_OPS]:
+        recorded = [i for i, x in enumerate(node._inputs) if isinstance(x, Tensor) and x.requires_grad]
+        args = [Tensor(a, dtype=np.float64) if i in recorded else a for i, a in enumerate(node._args)]
+
+        def alone(node: Any = node, args: list[Any] = args) -> Tensor:
+            return _weighted_sum(node._op(*args, **(node._options or {})))
+
+        for i, result in zip(recorded, _compare(alone, [args[i] for i in recorded])):
+            if result.verdict == "wrong":
+                text = f"{worst} Checked by itself, the rule of {node.op} for its input {i + 1} is wrong."
+                return Finding("wrong_rule", f"{name}, through {node.op}", text)
+    advice = "Look for a value that leaves the tape (.data, .item(), .detach()), or for a jump at this point."
+    return Finding("unknown", name, f"{worst} No op was found wrong by itself. {advice}")
