@@ -1,0 +1,93 @@
+"""`draw`, and the drawing that it returns."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from ..tensor import Tensor
+from . import dot, layout, look
+from .names import callers_variables
+from .reading import Reader
+
+FORMATS = (".svg", ".png", ".pdf", ".dot")
+
+
+class Drawing:
+    """A picture, held as Graphviz source. It is laid out when it is saved, or shown in a notebook.
+
+    `Drawing.look` has the colours, number format and label helpers, for pictures of your own in this style.
+
+    >>> Drawing("digraph { x -> y }").source
+    'digraph { x -> y }'
+    """
+
+    look = look
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self._svg: tuple[str, str] | None = None
+
+    def svg(self) -> str:
+        """The picture as an `<svg>` element."""
+        if self._svg is None or self._svg[0] is not self.source:
+            document = layout.render(self.source, "svg").decode()
+            # Browsers would show Graphviz's titles, which are our inner ids, as tooltips.
+            element = re.sub(r"<title>.*?</title>\n|<!--.*?-->\n", "", document[document.index("<svg") :])
+            self._svg = self.source, element
+        return self._svg[1]
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write a `.svg`, `.png`, `.pdf` or `.dot` file, and return its path."""
+        file = checked_path(path, FORMATS)
+        format = file.suffix.lower()[1:]
+        if format in ("dot", "svg"):
+            file.write_bytes((self.source if format == "dot" else self.svg()).encode())
+        else:
+            file.write_bytes(layout.render(self.source, format))
+        return file
+
+    def _repr_svg_(self) -> str:
+        return self.svg().replace("<svg", '<svg style="max-width: 100%; height: auto"', 1)
+
+    def __repr__(self) -> str:
+        return "<Drawing: show it in a notebook, or call .save('graph.svg')>"
+
+
+def checked_path(path: str | os.PathLike[str], formats: tuple[str, ...]) -> Path:
+    file = Path(path).expanduser()
+    if file.suffix.lower() not in formats:
+        hint = " For a page to step through, save ag.explain(t)." * (file.suffix == ".html")
+        raise ValueError(f"Cannot tell how to write {file.name!r}. End the name in one of: {', '.join(formats)}.{hint}")
+    if not file.parent.is_dir():
+        raise FileNotFoundError(f"There is no folder {str(file.parent)!r} to save in. Create it first.")
+    return file
+
+
+def draw(
+    t: Tensor,
+    *,
+    gradients: bool = True,
+    grad: Any = None,
+    max_cards: int | None = 30,
+    parameters: Iterable[Tensor] | None = None,
+) -> Drawing:
+    """A picture of the graph behind `t`: a card for each result, with its formula, value and gradient.
+
+    It runs a backward pass of its own, and changes nothing. Tensors without a name take your variables' names.
+
+    - `gradients`: if false, show the forward pass alone.
+    - `grad`: where the backward pass starts. Without it, a `t` of several elements is summed.
+    - `max_cards`: a larger graph is folded to this many cards. None folds nothing; the limit is 600.
+    - `parameters`: the leaves to colour as parameters. By default a model's, and those named like `w` and `b`.
+
+    >>> x = Tensor(3.0)
+    >>> y = x * x
+    >>> "y = x·x" in draw(y).source
+    True
+    """
+    reader = Reader(t, callers_variables(), max_cards, gradients=gradients, grad=grad, parameters=parameters)
+    return Drawing(dot.source(reader.picture))

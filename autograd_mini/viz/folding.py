@@ -1,0 +1,204 @@
+"""Cut a long tape into few enough blocks to read.
+
+A block is a stretch of the tape, so the blocks are in order too, and no folded picture has a loop. We fold
+modules first, then the middle of whatever repeats, and only then whatever is left in the middle.
+"""
+
+from __future__ import annotations
+
+import itertools
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..tensor import Tensor
+
+LONGEST_PERIOD = 100
+
+
+@dataclass(slots=True)
+class Source:
+    """A leaf or a constant array, and the first and last places on the tape where it is used."""
+
+    x: Any
+    value: Any
+    first: int
+    last: int
+
+
+@dataclass(slots=True)
+class Block:
+    """The records from `start` up to `stop`. It is folded if it has a title."""
+
+    start: int
+    stop: int
+    title: str = ""
+    path: tuple[str, ...] = ()
+    is_module: bool = False
+
+
+@dataclass
+class Plan:
+    blocks: list[Block]
+    shown: list[Source]  # Each gets a card.
+    pooled: list[Source]  # These share one.
+    inside: dict[int, list[Source]]  # By the start of the block that hides them.
+
+
+def sources_of(nodes: list[Tensor]) -> list[Source]:
+    """What the records start from. A bare number is not among them: it is written into the formula."""
+    sources: dict[int, Source] = {}
+    for place, node in enumerate(nodes):
+        for x, value in zip(node._inputs, node._args):
+            if x._op is None if isinstance(x, Tensor) else type(value) is np.ndarray and value.ndim:
+                if (source := sources.get(id(x))) is None:
+                    sources[id(x)] = Source(x, value, place, place)
+                else:
+                    source.last = place
+    return list(sources.values())
+
+
+def plan(nodes: list[Tensor], sources: list[Source], limit: int, keep: Tensor | None = None) -> Plan:
+    """At most `limit` cards, with `keep` on one of them."""
+    if len(nodes) + len(sources) <= limit:
+        return Plan([Block(i, i + 1, path=node.path) for i, node in enumerate(nodes)], sources, [], {})
+    folder = Folder(nodes, sources, limit - 2 * (keep is not None and keep._op is not None), keep)
+    for depth in range(max(len(node.path) for node in nodes), 0, -1):
+        if not folder.fits():
+            folder.fold_modules(depth)
+    for ends in (max(limit // 10, 1), 1, 1, 0):
+        if not folder.fits():
+            folder.fold_repeats(ends)
+    if not folder.fits():
+        folder.fold_middle()
+    return folder.finish()
+
+
+class Folder:
+    """The blocks so far: where each starts, and the folded ones among them."""
+
+    def __init__(self, nodes: list[Tensor], sources: list[Source], limit: int, keep: Tensor | None) -> None:
+        self.nodes, self.sources, self.limit, self.keep = nodes, sources, limit, keep
+        self.starts = list(range(len(nodes)))
+        self.folds: dict[int, Block] = {}
+
+    def block(self, start: int) -> Block:
+        return self.folds.get(start) or Block(start, start + 1, path=self.nodes[start].path)
+
+    def fits(self) -> bool:
+        return len(self.starts) <= self.limit and len(self.starts) + len(self.sort_sources()[0]) <= self.limit
+
+    def sort_sources(self) -> tuple[list[Source], dict[int, list[Source]]]:
+        """Those that need a card, and those that a fold hides: its own parameters, and inputs by the dozen."""
+        shown, private = [], defaultdict(list)
+        for source in self.sources:
+            fold = self.folds.get(self.starts[bisect_right(self.starts, source.first) - 1])
+            if fold is not None and source.last < fold.stop and source.x is not self.keep:
+                private[fold.start].append(source)
+            else:
+                shown.append(source)
+        for start, hidden in private.items():
+            inputs = [source for source in hidden if not _in_model(source)]
+            if len(inputs) <= 2:
+                shown += inputs
+                private[start] = list(filter(_in_model, hidden))
+        return sorted(shown, key=lambda source: source.first), private
+
+    def merge(self, folds: list[Block]) -> None:
+        covered = np.zeros(len(self.nodes), bool)
+        for fold in folds:
+            covered[fold.start + 1 : fold.stop] = True
+        starts = np.array(self.starts)
+        self.starts = starts[~covered[starts]].tolist()
+        self.folds = {start: fold for start, fold in self.folds.items() if not covered[start]}
+        self.folds.update({fold.start: fold for fold in folds})
+
+    def fold_modules(self, depth: int) -> None:
+        folds, start = [], 0
+        for path, run in itertools.groupby(node.path[:depth] for node in self.nodes):
+            stop = start + sum(1 for _ in run)
+            if len(path) == depth:
+                folds.append(Block(start, stop, path[-1] or "scope", path[:-1], is_module=True))
+            start = stop
+        self.merge(folds)
+
+    def fold_repeats(self, ends: int) -> None:
+        """Fold each stretch in which the same ops come round and round, but for `ends` rounds at either end."""
+        codes: dict[Any, int] = {}
+        kinds = np.array([codes.setdefault(self._kind(start), len(codes)) for start in self.starts])
+        found = []
+        for period in range(1, min(LONGEST_PERIOD, len(kinds) // 2) + 1):
+            edges = np.flatnonzero(np.diff(kinds[period:] == kinds[:-period], prepend=False, append=False))
+            firsts, lengths = edges[::2], edges[1::2] - edges[::2] + period
+            for i in np.argsort(-lengths, kind="stable")[: self.limit]:
+                if lengths[i] // period >= 2 * ends + 2:
+                    found.append((int(lengths[i]), period, int(firsts[i])))
+        folds, claimed, bounds = [], np.zeros(len(kinds), bool), [*self.starts, len(self.nodes)]
+        for length, period, first in sorted(found, key=lambda repeat: (-repeat[0], repeat[1])):
+            if claimed[first + period : first + length - period].any():
+                continue
+            claimed[first : first + length] = True
+            spare = min(ends, max(self.limit // (6 * period), 1))
+            rounds, first = length // period - 2 * spare, first + spare * period
+            start, stop = bounds[first], bounds[first + rounds * period]
+            if not any(start < fold.stop and fold.start < stop for fold in folds):
+                folds.append(self._repeat(self.starts[first : first + period], start, stop, rounds))
+        self.merge(folds)
+
+    def _kind(self, start: int) -> Any:
+        fold = self.folds.get(start)
+        return self.nodes[start]._op if fold is None else (fold.stop - start, self.nodes[fold.stop - 1]._op)
+
+    def _repeat(self, body: list[int], start: int, stop: int, rounds: int) -> Block:
+        first, last = self.block(start), self.block(self.starts[bisect_right(self.starts, stop - 1) - 1])
+        if len(body) == 1 and first.is_module:
+            what = first.title if first.title == last.title else f"{first.title} … {last.title}"
+        elif len(body) <= 3 and not any(place in self.folds for place in body):
+            what = ", ".join(str(self.nodes[place].op) for place in body)
+        else:
+            what = f"{(stop - start) // rounds:,} ops"
+        return Block(start, stop, f"{what}  × {rounds:,}", _common(first.path, last.path))
+
+    def fold_middle(self) -> None:
+        ends = max(self.limit // 5, 1)
+        if len(self.starts) > 2 * ends + 1:
+            self.merge([self._stretch(self.starts[ends], self.starts[-ends])])
+
+    def _stretch(self, start: int, stop: int) -> Block:
+        if stop == start + 1:
+            return Block(start, stop, path=self.nodes[start].path)
+        return Block(start, stop, f"{stop - start:,} ops", _common(self.nodes[start].path, self.nodes[stop - 1].path))
+
+    def finish(self) -> Plan:
+        if self.keep is not None and self.keep._op is not None:
+            place = next(i for i, node in enumerate(self.nodes) if node is self.keep)
+            fold = self.block(self.starts[bisect_right(self.starts, place) - 1])
+            if place + 1 < fold.stop:  # A fold shows its last result, so cut it there.
+                halves = [self._stretch(fold.start, place + 1), self._stretch(place + 1, fold.stop)]
+                del self.folds[fold.start]
+                self.folds.update({half.start: half for half in halves if half.title})
+                self.starts = sorted([*self.starts, place + 1])
+        shown, inside = self.sort_sources()
+        pooled: list[Source] = []
+        if len(shown) > (room := max(self.limit - len(self.starts), 2)):
+            shown.sort(key=lambda source: source.x is not self.keep)
+            few = max(min(room - 1, self.limit // 5), 1)
+            shown, pooled = shown[:few], shown[few:]
+        return Plan([self.block(start) for start in self.starts], shown, pooled, inside)
+
+
+def census(nodes: list[Tensor]) -> str:
+    """The commonest ops of a fold."""
+    counts = Counter(node._op for node in nodes).most_common(4)
+    return ", ".join([f"{n:,} {op.name}" for op, n in counts[:3] if op is not None] + ["…"] * (len(counts) > 3))
+
+
+def _in_model(source: Source) -> bool:
+    return isinstance(source.x, Tensor) and source.x._requires_grad and bool(source.x.path)
+
+
+def _common(a: tuple[str, ...], b: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(x for x, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(a, b)))

@@ -1,0 +1,58 @@
+"""What a picture shows: cards and the wires between them. It holds numbers and text, and no tensor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..values import Value
+from .printing import Formula
+
+
+@dataclass(eq=False)
+class Card:
+    """A leaf, a result, or a fold, which shows its last result."""
+
+    number: int
+    role: str  # "input", "parameter", "result" or "fold"
+    name: str
+    value: Value  # None on the card for inputs that have no card of their own.
+    gradient_name: str = ""
+    gradient: Value = None
+    formula: Formula | None = None
+    path: tuple[str, ...] = ()
+    title: str = ""  # What a fold stands for,
+    contents: str = ""  # what is in it,
+    hidden_gradients: list[tuple[str, float]] = field(default_factory=list)  # and their norms for its parameters.
+    marks: list[str] = field(default_factory=list)  # Trouble that starts here in the forward pass...
+    backward_marks: list[str] = field(default_factory=list)  # ...and in the backward pass.
+    uses: list[Wire] = field(default_factory=list, repr=False)  # In the order of the backward pass.
+
+
+@dataclass(eq=False)
+class Wire:
+    """One use of card `source` by card `target`. The value goes along it, and a share of the gradient comes back."""
+
+    number: int
+    source: int
+    target: int
+    share: Value = None  # None if no gradient comes back, or if it goes to something that a fold hides.
+    local: float | None = None  # ∂target/∂source, between scalars.
+    formula: Formula | None = None  # Of `local` if there is one, and else of `share`.
+    carries: bool = False  # Whether any gradient comes back.
+    blocked: bool = False  # Whether a gradient becomes 0 here.
+
+
+@dataclass
+class Picture:
+    """Cards are in the order of the forward pass, and wires in that of the backward pass."""
+
+    cards: list[Card]
+    wires: list[Wire]
+    objective: str | None  # What the gradients are of, or None if they are not shown.
+    folded: str = ""
+
+    @property
+    def is_scalar(self) -> bool:
+        return not any(np.ndim(card.value) for card in self.cards)

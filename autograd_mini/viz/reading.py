@@ -1,0 +1,275 @@
+"""Read a tape into a picture, running a backward pass of our own that touches no `.grad`."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from .. import faults, ops, unused
+from ..backward import Gradients, Pull, Shares, pull_back, seed_for, sweep
+from ..context import mode
+from ..tape import history
+from ..tensor import Tensor
+from ..values import Value
+from . import folding, formulas, look
+from .names import Names, likely_parameters
+from .picture import Card, Picture, Wire
+from .printing import MOST_INPUTS, printed
+from .symbols import Symbol, named, symbol
+
+MOST_CARDS = 600  # With a box on each wire that is near 2,000 nodes, past which layout slows sharply.
+MOST_WIRES = 1500
+WIDEST = 24  # An op with more inputs than this gets one wire from each card, as a fold does.
+
+
+class Reader:
+    """Builds `picture`. Unlike the picture it holds tensors, so it is dropped when the picture is done."""
+
+    def __init__(
+        self,
+        output: Tensor,
+        variables: dict[int, str],
+        max_cards: int | None,
+        *,
+        gradients: bool = True,
+        grad: Any = None,
+        parameters: Iterable[Tensor] | None = None,
+        keep: Tensor | None = None,
+    ) -> None:
+        _check(output, max_cards)
+        self.output, self.nodes = output, history(output)
+        sources = folding.sources_of(self.nodes) if self.nodes else [folding.Source(output, output._read(), 0, 0)]
+        if keep is not None and not any(keep is x for x in (*self.nodes, *(source.x for source in sources))):
+            raise ValueError(
+                "The result does not depend on wrt. Pass the very tensor that it was computed from, not a slice "
+                "or a copy made afterwards."
+            )
+        size = len(self.nodes) + len(sources)
+        if min(size, max_cards or size) > MOST_CARDS:
+            raise ValueError(
+                f"This graph has {size:,} cards, and at most {MOST_CARDS} can be laid out. Pass max_cards="
+                f"{MOST_CARDS} or less to fold it, or draw a result from earlier in the computation."
+            )
+        self.plan = folding.plan(self.nodes, sources, max_cards or size, keep)
+        ends = [self.nodes[block.stop - 1] for block in self.plan.blocks]
+        self.names = Names(variables, [*(source.x for source in self.plan.shown), *ends], output)
+        self.cards: list[Card] = []
+        self.subjects: list[Any] = []  # The tensor or array that each card shows.
+        self.card_of: dict[int, int] = {}  # By `id`, for everything on the tape.
+        self.wires: list[Wire] = []
+        self.wire_at: dict[tuple[int, int, int], Wire] = {}
+        self.grads: Gradients = {}
+        with np.errstate(all="ignore"):
+            self._add_cards(parameters)
+            self._add_wires()
+            self.picture = Picture(self.cards, self.wires, None, self._folded(size))
+            if gradients and output._requires_grad:
+                self._differentiate(grad)
+            self._mark()
+
+    # ---- Forward
+
+    def _add_cards(self, parameters: Iterable[Tensor] | None) -> None:
+        plan, names = self.plan, self.names
+        leaves = {}
+        for source in plan.shown:
+            name = names.of(source.x, self.nodes[source.first] if self.nodes else None)
+            self._add(source.x, "input", name, source.value)
+            if isinstance(source.x, Tensor) and source.x._requires_grad:
+                leaves[source.x] = name
+                self.cards[-1].path = source.x.path[:-1]
+        for x in likely_parameters(leaves) if parameters is None else set(parameters) & set(leaves):
+            self.cards[self.card_of[id(x)]].role = "parameter"
+        if plan.pooled:
+            pool = self._add(None, "input", f"{len(plan.pooled):,} more inputs", None)
+            self.card_of.update({id(source.x): pool.number for source in plan.pooled})
+        for block in plan.blocks:
+            records, hidden = self.nodes[block.start : block.stop], plan.inside.get(block.start, [])
+            last, spelt = records[-1], len(records) <= 3 and (block.is_module or not block.title)
+            formula = printed(self._expression(last, records)) if spelt else None
+            card = self._add(last, "fold" if block.title else "result", names.of(last), last._value)
+            card.formula, card.path, card.title = formula, block.path, look.visible(block.title)
+            if block.title and not spelt and "×" not in block.title:
+                card.contents = folding.census(records)
+            self.card_of.update(dict.fromkeys(map(id, [*records, *(source.x for source in hidden)]), card.number))
+
+    def _add(self, x: Any, role: str, name: str, value: Value) -> Card:
+        card = Card(len(self.cards), role, name, value, "" if x is None else self.names.gradient(x))
+        self.cards.append(card)
+        self.subjects.append(x)
+        self.card_of[id(x)] = card.number
+        return card
+
+    def _expression(self, node: Tensor, records: list[Tensor]) -> Symbol:
+        """The formula of `node`, with those of the other `records` written into it."""
+        inputs = self._symbols(node, skip=records)
+        for i, x in enumerate(node._inputs):
+            if any(x is record for record in records):
+                inputs[i] = self._expression(x, records)
+        return formulas.forward(node, inputs)
+
+    def _symbols(self, node: Tensor, skip: Iterable[Tensor] = ()) -> list[Symbol]:
+        symbols, unnamed, count = [], set(map(id, skip)), len(node._inputs)
+        for i, (x, value) in enumerate(zip(node._inputs, node._args)):
+            if not isinstance(x, Tensor) and not np.ndim(value):
+                symbols.append(symbol(value))
+            elif id(x) in unnamed or (count > MOST_INPUTS and 2 <= i < count - 1 and id(x) not in self.names.given):
+                symbols.append(named("…", value))
+            else:
+                symbols.append(named(self.names.of(x, node), value))
+        return symbols
+
+    def _add_wires(self) -> None:
+        for block in reversed(self.plan.blocks):
+            target = self.card_of[id(self.nodes[block.start])]
+            for node in self.nodes[block.start : block.stop]:
+                for i, x in enumerate(node._inputs):
+                    key = self._key(node, target, i, x)
+                    if key is not None and key not in self.wire_at:
+                        wire = self.wire_at[key] = Wire(len(self.wires), key[0], target)
+                        self.wires.append(wire)
+                        self.cards[wire.source].uses.append(wire)
+        if len(self.wires) > MOST_WIRES:
+            raise ValueError(
+                f"This picture has {len(self.wires):,} wires, and at most {MOST_WIRES:,} can be laid out. "
+                "Lower max_cards, to fold more of it."
+            )
+
+    def _key(self, node: Tensor, target: int, i: int, x: Any) -> tuple[int, int, int] | None:
+        """Which wire input `i` of `node` travels along. Several uses share one if it ends in −1 or −2."""
+        source = self.card_of.get(id(x), target)
+        if source == target:
+            return None
+        if self.subjects[source] is not x:
+            return source, target, -2
+        return source, target, -1 if self.cards[target].title or len(node._inputs) > WIDEST else i
+
+    def _folded(self, size: int) -> str:
+        folds = [block for block in self.plan.blocks if block.title]
+        if not folds and not self.plan.pooled:
+            return ""
+        modules = sum(block.is_module for block in folds)
+        others = sum(block.stop - block.start for block in folds if not block.is_module)
+        what = [f"{modules} module{'s' * (modules > 1)}"] * (modules > 0) + [f"{others:,} ops"] * (others > 0)
+        what += [f"{len(self.plan.pooled):,} inputs"] * bool(self.plan.pooled)
+        return f"Folded {' and '.join(what)}: {len(self.cards)} cards stand for {size:,}. Raise max_cards to see more."
+
+    # ---- Backward
+
+    def _differentiate(self, grad: Any) -> None:
+        output, name = self.output, self.cards[-1].name
+        summed = grad is None and output.size != 1
+        self.seed = seed_for(output, np.ones(output.shape) if summed else grad)
+        self.picture.objective = f"Σ{name}" if summed else name if grad is None else "objective"
+        self.grads = sweep(self.nodes, output, self.seed, self._watching(pull_back))
+        if faults.has_nan(self.grads, None):  # As in `backward`: it may come from elements that were never used.
+            self.grads = sweep(self.nodes, output, self.seed, self._watching(unused.careful(None, on_tape=False)))
+        for card, x in zip(self.cards, self.subjects):
+            if isinstance(x, Tensor) and x._requires_grad:
+                card.gradient = self.grads[x] if x in self.grads else np.zeros_like(card.value)[()]
+        for start, hidden in self.plan.inside.items():
+            leaves = [source.x for source in hidden if isinstance(source.x, Tensor) and source.x in self.grads]
+            if len(leaves) <= 3:
+                norms = [(self.names.gradient(x), look.norm(self.grads[x])) for x in leaves]
+                self.cards[self.card_of[id(self.nodes[start])]].hidden_gradients = norms
+        for (_, _, i), wire in self.wire_at.items():
+            if type(wire.share) is ops.Scattered:
+                wire.share = wire.share.dense()
+            if wire.share is not None:
+                self._add_rule(wire, i)
+
+    def _watching(self, pull: Pull) -> Pull:
+        """`pull`, which also notes the shares that pass from one card to another."""
+        for wire in self.wires:
+            wire.share = None
+        card_of = self.card_of
+
+        def watched(node: Tensor, g: Value) -> Shares:
+            shares, target = pull(node, g), card_of[id(node)]
+            if any(card_of[id(x)] != target for x, _ in shares):
+                for i, (x, share) in zip(differentiable_inputs(node), shares):
+                    if (key := self._key(node, target, i, x)) is not None:
+                        wire = self.wire_at[key]
+                        wire.carries = True
+                        if key[2] != -2:
+                            share = _own(share)
+                            wire.share = share if wire.share is None else ops.Scattered.add(wire.share, share)
+            return shares
+
+        return watched
+
+    def _add_rule(self, wire: Wire, i: int) -> None:
+        target, node = self.cards[wire.target], self.subjects[wire.target]
+        if i < 0:
+            # A fold has one derivative if its last result is the only way out of it.
+            single = all(use.share is not None for use in target.uses)
+            if self.picture.is_scalar and single and target.gradient != 0 and np.isfinite(target.gradient):
+                wire.local = float(wire.share / target.gradient)
+            return
+        inputs, out = self._symbols(node), named(target.name, target.value)
+        if self.picture.is_scalar:
+            one = node.dtype.type(1)
+            wire.local = float(dict(zip(differentiable_inputs(node), pull_back(node, one)))[i][1])
+            wire.formula = formulas.backward(node, i, symbol(one), out, inputs, wire.local)
+        else:
+            is_one = node is self.output and not node.ndim and target.gradient == 1
+            g = symbol(target.gradient) if is_one else named(target.gradient_name, target.gradient)
+            wire.formula = formulas.backward(node, i, g, out, inputs, wire.share)
+
+    def _mark(self) -> None:
+        """Say where NaN, infinity and zero gradients start, and not wherever they spread to."""
+        bad = [card.value is not None and not np.isfinite(card.value).all() for card in self.cards]
+        infected = {wire.target for wire in self.wires if bad[wire.source]}
+        for card in self.cards:
+            if bad[card.number] and card.number not in infected:
+                card.marks.append(f"{_fault(card.value)} starts here")
+        for wire in self.wires:
+            source, target = self.cards[wire.source], self.cards[wire.target]
+            if wire.share is None or not np.size(wire.share) or not np.isfinite(target.gradient).all():
+                continue
+            if not np.isfinite(wire.share).all() and wire.target not in infected:
+                mark = f"{source.gradient_name} gets {_fault(wire.share)} here"
+            elif np.any(target.gradient) and not np.any(wire.share):
+                wire.blocked, mark = True, f"passes 0 to {source.name}"
+            else:
+                continue
+            if mark not in target.backward_marks and len(target.backward_marks) < 3:
+                target.backward_marks.append(mark)
+
+
+def differentiable_inputs(node: Tensor) -> list[int]:
+    """The places of the inputs that `pull_back` returns a share for."""
+    op = node._op
+    assert op is not None
+    return [
+        i
+        for i, x in enumerate(node._inputs)
+        if isinstance(x, Tensor) and x._requires_grad and (op.variadic or op.rules[i] is not None)
+    ]
+
+
+def _own(share: Value) -> Value:
+    """The sweep adds into scattered shares in place."""
+    if type(share) is ops.Scattered:
+        share = copy.copy(share)
+        share.parts, share.indices = list(share.parts), list(share.indices)
+    return share
+
+
+def _fault(array: Value) -> str:
+    return "NaN" if np.isnan(array).any() else "∞"
+
+
+def _check(output: Any, max_cards: Any) -> None:
+    if not isinstance(output, Tensor):
+        raise TypeError(
+            f"Only a Tensor has a graph, not {type(output).__name__}. Wrap the inputs in ag.Tensor, and pass the "
+            "result that was computed from them."
+        )
+    if mode.get()[1] is not None:
+        mode.get()[1].refuse("A compiled function has no numbers to show. Draw or explain the plain function.")
+    if max_cards is not None and (not isinstance(max_cards, int | np.integer) or max_cards < 8):
+        raise ValueError(f"max_cards must be a whole number of 8 or more, or None to fold nothing, not {max_cards!r}.")

@@ -1,0 +1,121 @@
+"""Lay a chain out as one would on a board: results in rows, each with its leaves above it.
+
+Graphviz would stagger a network's layers down the page, and string a long chain out in a single line.
+"""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass, field
+
+from .cards import Label
+from .picture import Picture
+
+Point = tuple[float, float]
+GAP, RISE, MARGIN = 44, 44, 14
+ASPECT = 2.0
+
+
+@dataclass
+class Places:
+    """Centres, in points, with y running down the page."""
+
+    cards: dict[int, Point] = field(default_factory=dict)
+    boxes: dict[int, Point] = field(default_factory=dict)
+    bends: dict[int, list[Point]] = field(default_factory=dict)  # Of the wires that go on to the next row.
+
+
+@dataclass
+class Column:
+    """Cards of the chain that stay in one row, and the leaves above them."""
+
+    chain: list[int]
+    above: list[int]
+
+
+def arrange(picture: Picture, cards: list[Label], boxes: list[Label | None]) -> Places | None:
+    """Places for everything, or None if the picture is not a chain, or is a short one of scalars."""
+    chain = [card.number for card in picture.cards if card.role in ("result", "fold")]
+    following = dict(itertools.pairwise(chain))
+    for card in picture.cards[:-1]:
+        if len(card.uses) != 1 or following.get(card.number, card.uses[0].target) != card.uses[0].target:
+            return None
+    leaves = {
+        n: [wire.source for wire in picture.wires if wire.target == n and wire.source not in chain] for n in chain
+    }
+    if len(chain) < (7 if picture.is_scalar else 2) or max(map(len, leaves.values())) > 3:
+        return None
+    if any(len(card.path) > 1 for card in picture.cards):  # Groups within groups need Graphviz's own layout.
+        return None
+    columns = []
+    inputs = [n for n in leaves[chain[0]] if picture.cards[n].role == "input"]
+    if inputs:
+        leaves[chain[0]].remove(inputs[0])
+        columns.append(Column([inputs[0]], []))
+    for path, run in itertools.groupby(chain, lambda n: picture.cards[n].path):
+        for members in [list(run)] if path else [[n] for n in run]:
+            columns.append(Column(members, [leaf for n in members for leaf in leaves[n]]))
+    board = Board(picture, cards, boxes)
+    layouts = [board.fill(columns, per_row) for per_row in range(len(columns), min(len(columns), 3) - 1, -1)]
+    # A second row is harder to follow, so one row is kept until it is far too wide.
+    return layouts[0][1] if layouts[0][0] < 2.3 * ASPECT else min(layouts, key=_misfit)[1]
+
+
+def _misfit(layout: tuple[float, Places]) -> float:
+    return max(layout[0] / ASPECT, ASPECT / layout[0])
+
+
+class Board:
+    def __init__(self, picture: Picture, cards: list[Label], boxes: list[Label | None]) -> None:
+        self.picture, self.cards, self.boxes = picture, cards, boxes
+
+    def box(self, card: int) -> Label:
+        """The box on the one wire that leaves a card."""
+        uses = self.picture.cards[card].uses
+        return (self.boxes[uses[0].number] if uses else None) or Label("", 0, 0)
+
+    def fill(self, columns: list[Column], per_row: int) -> tuple[float, Places]:
+        """The aspect ratio and the places, with this many columns in a row."""
+        places, top, widest = Places(), 0.0, 0.0
+        turn: tuple[int, list[Point]] | None = None
+        for start in range(0, len(columns), per_row):
+            row = columns[start : start + per_row]
+            chain, above = [n for c in row for n in c.chain], [n for c in row for n in c.above]
+            top += 44 * any(self.picture.cards[n].path for n in chain)  # Room for the name of a group.
+            shelf = top + max((self.cards[n].height for n in above), default=0)
+            rise = max((RISE + self.box(n).height * 1.3 for n in above), default=0)
+            height = max(self.cards[n].height for n in chain)
+            y, x = shelf + rise + height / 2, 0.0
+            for column in row:
+                x = self.place(column, x, y, shelf, rise, places)
+            if turn is not None:
+                wire, bends = turn
+                places.bends[wire] = [*bends, (-GAP, bends[-1][1]), (-GAP, y)]
+            top, widest = y + height / 2 + 2 * RISE, max(widest, x)
+            if uses := self.picture.cards[chain[-1]].uses:
+                turn = uses[0].number, [(x, y), (x, top - RISE)]
+        return widest / top, places
+
+    def place(self, column: Column, left: float, y: float, shelf: float, rise: float, places: Places) -> float:
+        """Put a column down from `left` on, and return where the next may start."""
+        cards, wire = self.cards, lambda n: self.picture.cards[n].uses[0].number
+        gaps = [GAP + self.box(n).width * 1.25 for n in column.chain]
+        below = sum(cards[n].width for n in column.chain) + sum(gaps[:-1])
+        over = sum(cards[n].width + 2 * MARGIN for n in column.above) - 2 * MARGIN
+        width = max(below, over)
+        x = left + (width - below) / 2
+        gaps[-1] += (width - below) / 2 + MARGIN * bool(self.picture.cards[column.chain[0]].path)
+        for n, gap in zip(column.chain, gaps):
+            places.cards[n] = x + cards[n].width / 2, y
+            x += cards[n].width + gap
+            if self.box(n).html:
+                places.boxes[wire(n)] = x - gap / 2 + 4, y
+        right, x = x, left
+        for n in column.above:
+            target = places.cards[self.picture.cards[n].uses[0].target][0]
+            middle = target if len(column.above) == 1 else x + cards[n].width / 2
+            places.cards[n] = middle, shelf - cards[n].height / 2
+            x += cards[n].width + 2 * MARGIN
+            if self.box(n).html:
+                places.boxes[wire(n)] = middle, shelf + rise / 2 + 4
+        return right
