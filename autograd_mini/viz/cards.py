@@ -8,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..values import Value
-from . import look
+from . import look, printing
 from .look import ALARM, FAINT, GRADIENT, GRADIENT_FILL, INK, LARGE, SMALL, VALUE, cell, span, table
 from .picture import Card, Picture, Wire
+from .printing import Formula, join, partial
 
 PAD = 5
+NARROWEST = 90
 BAR = 150
 
 
@@ -30,7 +32,7 @@ def line(text: str, colour: str = INK, size: int = LARGE, bold: bool = False) ->
 def stack(parts: list[Label], fill: str | None = None, name: str | None = None) -> Label:
     """One section of a card. With a `name`, the page can find it in the SVG."""
     anchor = {"id": name, "href": "#"} if name else {}
-    html = cell(table(part.html for part in parts), fill, cellpadding=PAD, **anchor)
+    html = cell(table(part.html for part in parts), fill, cellpadding=PAD, width=NARROWEST, **anchor)
     return Label(html, max(part.width for part in parts) + 2 * PAD, sum(part.height for part in parts) + 2 * PAD)
 
 
@@ -48,13 +50,12 @@ def card_label(card: Card, picture: Picture, scale: tuple[float, float] | None, 
         sections.append(stack(_gradient(card, picture, scale), GRADIENT_FILL, name("gradient")))
     if card.backward_marks:
         sections.append(stack([_mark(mark) for mark in card.backward_marks], look.PAPER, name("faults")))
-    width = max(90, *(section.width for section in sections))
+    width = max(NARROWEST, *(section.width for section in sections))
     html = table(
         (section.html for section in sections),
         border=3 if card.role == "fold" else 1,
         color=ALARM if card.marks and not anchors else look.LINE,
         bgcolor=look.PAPER,
-        width=90 if picture.is_scalar else math.ceil(width),
     )
     return Label(f"<{html}>", width + 6, sum(section.height for section in sections) + 6)
 
@@ -81,21 +82,24 @@ def _numbers(array: Value, name: str, colour: str, with_shape: bool = True) -> L
         rows = table(part.html for part in parts)
         return Label(cell(rows), max(part.width for part in parts), sum(part.height for part in parts))
     texts = [[look.number(x) for x in row] for row in np.reshape(array, (len(array), -1))]
-    grid = [
-        cell(" ") + "".join(cell(span(f" {text} ", colour), align="right") for text in row) + cell(" ") for row in texts
-    ]
-    width = sum(max(look.width(f" {text} ") for text in column) + 4 for column in zip(*texts)) + 16
-    return Label(cell(table(grid, cellpadding=2)), width, len(texts) * (1.2 * LARGE + 4))
+    grid = ["".join(cell(span(f" {text} ", colour), align="right") for text in row) for row in texts]
+    width = sum(max(look.width(f" {text} ") for text in column) + 4 for column in zip(*texts))
+    width, height = math.ceil(width), len(texts) * round(1.2 * LARGE + 4)
+    return Label(cell(table(grid, cellpadding=2, width=width, height=height, fixedsize="true")), width, height)
 
 
 def _gradient(card: Card, picture: Picture, scale: tuple[float, float] | None) -> list[Label]:
-    lines = [line(text, GRADIENT, SMALL + 1) for text in ([] if picture.is_scalar else _rule(card, picture))]
+    rule = [] if picture.is_scalar else _rule(card, picture)
+    lines = [line(text, GRADIENT, SMALL + 1) for text in rule]
     if np.ndim(card.gradient):
         if not lines and look.is_small(card.gradient):
             lines.append(line(card.gradient_name, GRADIENT, SMALL + 1))
         lines.append(_numbers(card.gradient, card.gradient_name, GRADIENT, with_shape=False))
-    else:
+    elif picture.is_scalar:
         lines.append(line(f"∇ {look.number(card.gradient)}", GRADIENT))
+    else:
+        text = f"{card.gradient_name} = {look.number(card.gradient)}"
+        lines = [*(lines if rule != [text] else []), line(text, GRADIENT)]
     lines += [line(f"‖{name}‖ = {look.number(norm)}", GRADIENT, SMALL) for name, norm in card.hidden_gradients]
     if scale is not None:
         lines.append(_bar(look.norm(card.gradient), *scale))
@@ -109,13 +113,13 @@ def _rule(card: Card, picture: Picture) -> list[str]:
         return []
     if len(uses) > 3:
         return [f"{card.gradient_name} = sum of {len(uses)} shares"]
-    terms = [share_text(wire, picture) for wire in uses]
+    terms = [share_formula(wire, picture).text for wire in uses]
     return [f"{card.gradient_name} = {terms[0]}", *(f"+ ({t})" if t[0] == "−" else f"+ {t}" for t in terms[1:])]
 
 
-def share_text(wire: Wire, picture: Picture) -> str:
+def share_formula(wire: Wire, picture: Picture) -> Formula:
     source, target = picture.cards[wire.source], picture.cards[wire.target]
-    return wire.formula.text if wire.formula else f"{target.gradient_name}·∂{target.name}/∂{source.name}"
+    return wire.formula or join(printing.name(target.gradient_name), "·", partial(target.name, source.name))
 
 
 def _bar(norm: float, low: float, high: float) -> Label:

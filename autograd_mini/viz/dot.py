@@ -21,7 +21,7 @@ def source(picture: Picture, stepping: bool = False) -> str:
         ranksep = "0.3" if any(boxes) else "0.55"
         graph = look.blank("tape", rankdir="LR", nodesep="0.25", ranksep=ranksep, newrank="true")
     else:
-        graph = look.blank("tape", layout="neato", inputscale="72")
+        graph = look.blank("tape", layout="neato", inputscale="72", outputorder="nodesfirst")
     _add_cards(graph, picture.cards, (), cards, places)
     sizes = [look.norm(wire.share) for wire in picture.wires if wire.share is not None]
     largest = max((size for size in sizes if size < math.inf), default=0.0)
@@ -111,7 +111,8 @@ def _add_wire(
         at_tail = tail == stops[0] and (backward or (stepping and wire.carries))
         at_head = head == stops[-1] and (stepping or not backward)
         direction = "both" if at_tail and at_head else "back" if at_tail else "forward" if at_head else "none"
-        graph.edge(tail, head, dir=direction, arrowsize="0.85", **style)
+        port = "s" if places is not None and tail == stops[0] and wire.source in places.above else None
+        graph.edge(tail, head, dir=direction, arrowsize="0.85", tailport=port, **style)
 
 
 def _legend(picture: Picture, bars: bool) -> str:

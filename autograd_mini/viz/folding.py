@@ -48,17 +48,24 @@ class Plan:
     inside: dict[int, list[Source]]  # By the start of the block that hides them.
 
 
-def sources_of(nodes: list[Tensor]) -> list[Source]:
-    """What the records start from. A bare number is not among them: it is written into the formula."""
+def sources_of(nodes: list[Tensor], variables: dict[int, str]) -> list[Source]:
+    """What the records start from. A constant number is not among them: it is written into the formula."""
     sources: dict[int, Source] = {}
     for place, node in enumerate(nodes):
         for x, value in zip(node._inputs, node._args):
-            if x._op is None if isinstance(x, Tensor) else type(value) is np.ndarray and value.ndim:
+            if (not isinstance(x, Tensor) or x._op is None) and not is_number(x, value, variables):
                 if (source := sources.get(id(x))) is None:
                     sources[id(x)] = Source(x, value, place, place)
                 else:
                     source.last = place
     return list(sources.values())
+
+
+def is_number(x: Any, value: Any, variables: dict[int, str]) -> bool:
+    """Whether an input is a scalar constant that nobody has named."""
+    if getattr(value, "ndim", 0):
+        return False
+    return not isinstance(x, Tensor) or not (x._requires_grad or x.name or id(x) in variables)
 
 
 def plan(nodes: list[Tensor], sources: list[Source], limit: int, keep: Tensor | None = None) -> Plan:
@@ -141,7 +148,7 @@ class Folder:
             if claimed[first + period : first + length - period].any():
                 continue
             claimed[first : first + length] = True
-            spare = min(ends, max(self.limit // (6 * period), 1))
+            spare = min(ends, max(self.limit // (10 * period), 1))
             rounds, first = length // period - 2 * spare, first + spare * period
             start, stop = bounds[first], bounds[first + rounds * period]
             if not any(start < fold.stop and fold.start < stop for fold in folds):

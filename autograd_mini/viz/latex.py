@@ -61,4 +61,5 @@ def mathematics(signs: str) -> str:
         sign = _SIGNS.get(token, token)
         return sign + " " * (sign != token and sign[-1].isalpha())
 
-    return re.sub(r"(?P<raised>[⁻⁰¹²³⁴-⁹]+)|(?P<lowered>[₀-₉]+)|(?P<word>[A-Za-z][-A-Za-z]+)|.", translate, signs)
+    tokens = r"(?P<raised>[⁻⁰¹²³⁴-⁹]+)|(?P<lowered>[₀-₉]+)|(?P<word>[A-Za-z][-A-Za-z]+)|."
+    return " ".join(re.sub(tokens, translate, signs).split())

@@ -44,7 +44,7 @@ def number(x: Any, digits: int = 3) -> str:
     sign = "−" * (x < 0)
     if x.is_integer() and abs(x) < 1e5:
         return f"{sign}{abs(x):.0f}"
-    if -3 <= int(exponent) < 5:
+    if -4 <= int(exponent) < 5:
         return f"{sign}{float(f'{mantissa}e{exponent}'):.{max(digits, 6)}g}"
     return f"{sign}{mantissa.rstrip('0').rstrip('.')}×10{superscript(int(exponent))}"
 

@@ -21,6 +21,7 @@ class Card:
     gradient_name: str = ""
     gradient: Value = None
     formula: Formula | None = None
+    worked: Formula | None = None  # The formula with its numbers put in.
     path: tuple[str, ...] = ()
     title: str = ""  # What a fold stands for,
     contents: str = ""  # what is in it,

@@ -50,7 +50,8 @@ def plain(text: str, binding: int = ATOM) -> Formula:
 
 def join(*pieces: Formula | str, binding: int = LOOSE) -> Formula:
     formulas = [plain(piece) if isinstance(piece, str) else piece for piece in pieces]
-    return Formula("".join(f.text for f in formulas), " ".join(f.latex for f in formulas), binding)
+    spaced = " ".join(f.latex.strip() for f in formulas if f.text.strip())
+    return Formula("".join(f.text for f in formulas), spaced, binding)
 
 
 def partial(top: str, bottom: str) -> Formula:

@@ -41,7 +41,9 @@ class Reader:
     ) -> None:
         _check(output, max_cards)
         self.output, self.nodes = output, history(output)
-        sources = folding.sources_of(self.nodes) if self.nodes else [folding.Source(output, output._read(), 0, 0)]
+        sources = folding.sources_of(self.nodes, variables)
+        if not self.nodes:
+            sources.append(folding.Source(output, output._read(), 0, 0))
         if keep is not None and not any(keep is x for x in (*self.nodes, *(source.x for source in sources))):
             raise ValueError(
                 "The result does not depend on wrt. Pass the very tensor that it was computed from, not a slice "
@@ -92,6 +94,9 @@ class Reader:
             formula = printed(self._expression(last, records)) if spelt else None
             card = self._add(last, "fold" if block.title else "result", names.of(last), last._value)
             card.formula, card.path, card.title = formula, block.path, look.visible(block.title)
+            if not block.title and not any(map(np.ndim, last._args)):
+                rounded = [symbol(float(f"{value:.3g}")) for value in last._args]
+                card.worked = printed(formulas.forward(last, rounded))
             if block.title and not spelt and "×" not in block.title:
                 card.contents = folding.census(records)
             self.card_of.update(dict.fromkeys(map(id, [*records, *(source.x for source in hidden)]), card.number))
@@ -114,7 +119,7 @@ class Reader:
     def _symbols(self, node: Tensor, skip: Iterable[Tensor] = ()) -> list[Symbol]:
         symbols, unnamed, count = [], set(map(id, skip)), len(node._inputs)
         for i, (x, value) in enumerate(zip(node._inputs, node._args)):
-            if not isinstance(x, Tensor) and not np.ndim(value):
+            if folding.is_number(x, value, self.names.variables):
                 symbols.append(symbol(value))
             elif id(x) in unnamed or (count > MOST_INPUTS and 2 <= i < count - 1 and id(x) not in self.names.given):
                 symbols.append(named("…", value))

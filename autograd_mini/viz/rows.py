@@ -23,6 +23,7 @@ class Places:
     cards: dict[int, Point] = field(default_factory=dict)
     boxes: dict[int, Point] = field(default_factory=dict)
     bends: dict[int, list[Point]] = field(default_factory=dict)  # Of the wires that go on to the next row.
+    above: set[int] = field(default_factory=set)  # The leaves that stand above their row.
 
 
 @dataclass
@@ -43,7 +44,7 @@ def arrange(picture: Picture, cards: list[Label], boxes: list[Label | None]) -> 
     leaves = {
         n: [wire.source for wire in picture.wires if wire.target == n and wire.source not in chain] for n in chain
     }
-    if len(chain) < (7 if picture.is_scalar else 2) or max(map(len, leaves.values())) > 3:
+    if len(chain) < (6 if picture.is_scalar else 2) or max(map(len, leaves.values())) > 3:
         return None
     if any(len(card.path) > 1 for card in picture.cards):  # Groups within groups need Graphviz's own layout.
         return None
@@ -114,6 +115,7 @@ class Board:
         for n in column.above:
             target = places.cards[self.picture.cards[n].uses[0].target][0]
             middle = target if len(column.above) == 1 else x + cards[n].width / 2
+            places.above.add(n)
             places.cards[n] = middle, shelf - cards[n].height / 2
             x += cards[n].width + 2 * MARGIN
             if self.box(n).html:

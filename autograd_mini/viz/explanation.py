@@ -1,0 +1,143 @@
+"""`explain`, and the explanation that it returns."""
+
+from __future__ import annotations
+
+import html
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..tensor import Tensor
+from . import dot, latex, look, page, paths
+from .drawing import FORMATS, Drawing, checked_path
+from .names import callers_variables
+from .picture import Picture
+from .printing import Formula, join, name
+from .reading import Reader
+from .steps import Step, backward_steps, equation, forward_step, gradient_of, numbers, words
+
+
+class Explanation:
+    """The chain rule on one graph, step by step. Print it, save it, or show it in a notebook.
+
+    - `steps`: the backward pass, one `Step` for each use of each tensor.
+    - `gradients`: where it ends, by name: the leaves' gradients, or only that of `wrt`.
+    - `paths` and `path_count`: with `wrt`, the largest paths to that tensor, and how many there are.
+    """
+
+    def __init__(self, picture: Picture, wrt: int | None, path_count: int, routes: list[paths.Route]) -> None:
+        self._picture, self._wrt, self.path_count, self.paths = picture, wrt, path_count, routes
+        wanted = set(range(len(picture.cards))) if wrt is None else {wrt}
+        for wire in reversed(picture.wires):
+            if wire.source in wanted:
+                wanted.add(wire.target)
+        self.steps: list[Step] = backward_steps(picture, wanted)
+        leaves = [card for card in picture.cards if card.role in ("input", "parameter") and card.gradient is not None]
+        self._ends = leaves if wrt is None else [picture.cards[wrt]]
+        self.gradients: dict[str, Any] = {card.name: np.array(card.gradient)[()] for card in self._ends}
+
+    def _sections(self) -> list[tuple[str, list[Formula]]]:
+        picture, last = self._picture, self._picture.cards[-1]
+        start = equation(gradient_of(last, picture), numbers(last.gradient))
+        backward = [Formula(f"{i}. {step.text}", step.latex) for i, step in enumerate(self.steps, 1)]
+        sections = [
+            ("Forward", [forward_step(card) for card in picture.cards if card.value is not None]),
+            ("Backward" if picture.is_scalar else f"Backward, where ∇ is the gradient of {picture.objective}", []),
+        ]
+        sections[-1][1].extend([start, *backward])
+        if self._wrt is not None and self.paths:
+            sections.append(self._paths())
+        sections.append(("Gradients", [equation(gradient_of(c, picture), numbers(c.gradient)) for c in self._ends]))
+        notes = [f"{card.name}: {mark}" for card in picture.cards for mark in (*card.marks, *card.backward_marks)]
+        notes += [picture.folded] * bool(picture.folded)
+        sections.append(("Notes", [Formula(note, f"&{latex.text(note)}") for note in notes]))
+        return [(title, lines) for title, lines in sections if lines]
+
+    def _paths(self) -> tuple[str, list[Formula]]:
+        end, lines = self._ends[0], []
+        for route in self.paths:
+            stops = join(*[piece for stop in route.names for piece in (" → ", name(stop))][1:])
+            product = [" × ".join(map(look.factor, route.factors)), " = "] if len(route.factors) > 1 else []
+            share = join(*product, numbers(route.share))
+            lines.append(Formula(f"{stops.text}:  {share.text}", rf"{stops.latex} &:\ {share.latex}"))
+        count = f"{self.path_count:,}" if self.path_count < paths.MOST_COUNTED else "over 10¹⁸"
+        if self.path_count > len(self.paths):
+            rest = numbers(end.gradient - sum(route.share for route in self.paths))
+            others = f" {self.path_count - len(self.paths):,}" * (self.path_count < paths.MOST_COUNTED)
+            label = words(f"the other{others} together")
+            lines.append(Formula(f"{label.text}:  {rest.text}", rf"{label.latex} &:\ {rest.latex}"))
+        if self.path_count == 1:
+            return f"The one path to {end.name}", lines
+        return f"The {count} paths to {end.name}, whose shares add up to its gradient", lines
+
+    def __repr__(self) -> str:
+        return "\n\n".join("\n  ".join([title, *(line.text for line in lines)]) for title, lines in self._sections())
+
+    def latex(self) -> str:
+        """The derivation as an `aligned` block, to put between `$$` or `\\[ \\]`. It needs amsmath."""
+        rows = []
+        for title, lines in self._sections():
+            heading = latex.text(title).replace("∇", r"$\nabla$").replace("Σ", r"$\Sigma$").replace("¹⁸", "$^{18}$")
+            rows += [f"&{heading}", *(line.latex for line in lines)]
+        return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
+
+    def html(self) -> str:
+        """One page that steps through both passes, and needs no network."""
+        summary = ",   ".join(equation(gradient_of(c, self._picture), numbers(c.gradient)).text for c in self._ends[:4])
+        return page.document(self._picture, self.steps, summary + ",   …" * (len(self._ends) > 4), str(self))
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the page (`.html`), the derivation (`.txt`, `.tex`) or the picture (as `Drawing.save` does)."""
+        file = checked_path(path, (".html", ".txt", ".tex", *FORMATS))
+        match file.suffix.lower():
+            case ".html":
+                text = self.html()
+            case ".txt":
+                text = f"{self}\n"
+            case ".tex":
+                text = f"\\[\n{self.latex()}\n\\]\n"
+            case _:
+                return Drawing(dot.source(self._picture)).save(file)
+        file.write_bytes(text.encode())
+        return file
+
+    def _repr_latex_(self) -> str:
+        return f"$${self.latex()}$$"
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's keys, ids and style apart from the notebook's. The text is for viewers that
+        # show no frames.
+        return (
+            f'<iframe srcdoc="{html.escape(self.html())}" sandbox="allow-scripts" title="The backward pass, step by '
+            'step" style="width: 100%; height: 600px; border: 1px solid #C5CCD6"></iframe>'
+            f"<details><summary>All the steps</summary><pre>{html.escape(str(self))}</pre></details>"
+        )
+
+
+def explain(t: Tensor, wrt: Tensor | None = None, *, grad: Any = None, max_cards: int | None = 100) -> Explanation:
+    """The forward and backward passes behind `t`, in symbols and in numbers. Nothing is changed.
+
+    With `wrt`, only the steps that lead to that tensor, and then each path to it with its share. `grad` and
+    `max_cards` are as in `draw`.
+
+    >>> x = Tensor(3.0)
+    >>> y = x**2
+    >>> print(explain(y).steps[0])
+    ∂y/∂x = ∂y/∂y × ∂y/∂x = 1 × 2·x = 1 × 6 = 6
+    """
+    if wrt is not None and not isinstance(wrt, Tensor):
+        raise TypeError(f"wrt must be one Tensor, not {type(wrt).__name__}. Pass the tensor itself, as in wrt=w.")
+    if wrt is not None and not wrt._requires_grad:
+        raise ValueError("wrt has requires_grad=False, so no gradient goes to it. Make it with ag.Tensor(value).")
+    if isinstance(t, Tensor) and not t._requires_grad:
+        raise ValueError(
+            "This tensor is not on the tape, so it has no backward pass: it was made under no_grad, returned by "
+            "jit, detached, or computed from constants alone. Compute it again from ag.Tensor inputs."
+        )
+    reader = Reader(t, callers_variables(), max_cards, grad=grad, keep=wrt)
+    if wrt is None:
+        return Explanation(reader.picture, None, 0, [])
+    with np.errstate(all="ignore"):
+        return Explanation(reader.picture, reader.card_of[id(wrt)], *paths.routes(reader, wrt))

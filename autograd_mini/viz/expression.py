@@ -1,0 +1,151 @@
+"""Compute a typed formula on the tape. It is parsed and walked, and only arithmetic and our ops are allowed."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import ops
+from ..tensor import Tensor
+
+LONGEST = 10_000
+BINARY: dict[type, Callable[..., Any]] = {
+    ast.Add: ops.add,
+    ast.Sub: ops.subtract,
+    ast.Mult: ops.multiply,
+    ast.Div: ops.divide,
+    ast.Pow: ops.power,
+    ast.MatMult: ops.matmul,
+}
+COMPARISONS = {ast.Lt: np.less, ast.LtE: np.less_equal, ast.Gt: np.greater, ast.GtE: np.greater_equal}
+FUNCTIONS = {name: getattr(ops, name) for name in ops.__all__ if not name.startswith("is_")}
+FUNCTIONS |= {"ln": ops.log, "σ": ops.sigmoid}
+CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e}
+SIGNS = str.maketrans({"^": "**", "−": "-", "×": "*", "·": "*"})
+
+
+class Calculator:
+    """Holds the named inputs and steps. Every mistake is a `ValueError` of one line.
+
+    >>> calculator = Calculator()
+    >>> calculator.give("x=3")
+    >>> calculator.run("h = x^2; h + 1").item()
+    10.0
+    """
+
+    def __init__(self) -> None:
+        self.names: dict[str, Any] = {}
+        self.unused: set[str] = set()
+
+    def give(self, assignment: str) -> None:
+        """Take an input, such as `w=0.8` or `x=[1, 2]`."""
+        match _parse(assignment) if "=" in assignment else None:
+            case [ast.Assign(targets=[ast.Name(id=name)], value=value)]:
+                self._bind(name, Tensor(Calculator()._compute(value)))
+                self.unused.add(name)
+            case _:
+                raise ValueError(f"expected name=value, as in w=0.8, but got {assignment!r}")
+
+    def run(self, formula: str) -> Tensor:
+        """The result of the last of the steps, which `;` separates."""
+        steps, result = _parse(formula), None
+        for step in steps:
+            match step:
+                case ast.Assign(targets=[ast.Name(id=name)], value=value):
+                    result = self._bind(name, self._compute(value))
+                case ast.Expr(value=value) if step is steps[-1]:
+                    result = self._compute(value)
+                case _:
+                    raise ValueError(f"{_quote(step)} is not a step. Write steps as in 'h = w*x; tanh(h)'")
+        if not isinstance(result, Tensor):
+            raise ValueError("the formula uses no variable. Write one in, and give its value: 'x^2' x=3")
+        if self.unused:
+            raise ValueError(f"the formula does not use {', '.join(sorted(self.unused))}. Check the spelling")
+        return result
+
+    def _bind(self, name: str, value: Any) -> Any:
+        if name in self.names:
+            raise ValueError(f"{name} is given a value twice. Use a new name for each input and each step")
+        if isinstance(value, Tensor):
+            value = (value if value.name is None else ops.positive(value)).named(name)
+        self.names[name] = value
+        return value
+
+    def _compute(self, node: ast.expr) -> Any:
+        try:
+            with warnings.catch_warnings(action="ignore"):  # The explanation says where a NaN starts.
+                return self._value(node)
+        except RecursionError:
+            raise ValueError("the formula is nested too deeply. Split it into steps with ';'") from None
+        except (TypeError, IndexError, AttributeError, ArithmeticError, MemoryError) as error:
+            raise ValueError(f"cannot compute {_quote(node)}: {error}") from None
+
+    def _value(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(value=int() | float() as number):
+                return number
+            case ast.Name(id=name) if name in self.names or name in CONSTANTS:
+                self.unused.discard(name)
+                return self.names.get(name, CONSTANTS.get(name))
+            case ast.Name(id=name):
+                raise ValueError(f"{name} has no value. Give it one after the formula, as in {name}=1.5")
+            case ast.UnaryOp(op=ast.USub(), operand=operand):
+                x = self._value(operand)
+                return -x if isinstance(x, int) else ops.negative(x)  # An axis or an index must stay whole.
+            case ast.UnaryOp(op=ast.UAdd(), operand=operand):
+                return self._value(operand)
+            case ast.BinOp(left=left, op=sign, right=right) if type(sign) in BINARY:
+                return BINARY[type(sign)](self._value(left), self._value(right))
+            case ast.Compare(left=left, ops=[sign], comparators=[right]) if type(sign) in COMPARISONS:
+                return COMPARISONS[type(sign)](self._value(left), self._value(right))
+            case ast.List(elts=items):
+                return [self._value(item) for item in items]
+            case ast.Tuple(elts=items):
+                return tuple(self._value(item) for item in items)
+            case ast.Slice(lower=start, upper=stop, step=step):
+                return slice(*(end and self._value(end) for end in (start, stop, step)))
+            case ast.Subscript(value=array, slice=index):
+                return ops.getitem(ops.asarray(self._value(array)), self._value(index))
+            case ast.Attribute(value=array, attr="T"):
+                return ops.transpose(self._value(array))
+            case ast.Call(func=ast.Name(id=name), args=args, keywords=keywords) if all(k.arg for k in keywords):
+                return self._call(name, [self._value(x) for x in args], {k.arg: self._value(k.value) for k in keywords})
+        raise ValueError(f"{_quote(node)} is not allowed. Use numbers, names, + - * / ^ @ and functions such as tanh")
+
+    def _call(self, name: str, args: list[Any], options: dict[Any, Any]) -> Any:
+        if name in self.names:
+            raise ValueError(f"{name} is not a function. To multiply, write {name}*(...)")
+        if name not in FUNCTIONS:
+            close = difflib.get_close_matches(name, FUNCTIONS, 1)
+            raise ValueError(
+                f"there is no function {name}. " + (f"Did you mean {close[0]}?" if close else "See --help")
+            )
+        function = FUNCTIONS[name]
+        wanted = getattr(getattr(function, "forward", None), "nin", len(args))
+        if len(args) != wanted:  # NumPy would take one more as the place to write its result.
+            raise ValueError(f"{name} takes {wanted} argument{'s' * (wanted != 1)}, not {len(args)}")
+        return function(*args, **options)
+
+
+def _parse(text: str) -> list[ast.stmt]:
+    if len(text) > LONGEST:
+        raise ValueError(f"the formula has {len(text):,} characters, and the limit is {LONGEST:,}. Use ag.explain")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            # Python's own ^ binds more loosely than +, so it is replaced before parsing.
+            return ast.parse(text.strip().translate(SIGNS)).body
+    except SyntaxError as error:
+        hint = "Write every product with *, as in 2*x" if "invalid" in error.msg else "Check the brackets"
+        raise ValueError(f"cannot read {text.strip()[:60]!r}: {error.msg.rstrip('.?')}. {hint}") from None
+    except (RecursionError, MemoryError):
+        raise ValueError("the formula is nested too deeply. Split it into steps with ';'") from None
+
+
+def _quote(node: ast.AST) -> str:
+    return repr(ast.unparse(node).replace(" ** ", "^")[:60])

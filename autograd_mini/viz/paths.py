@@ -1,0 +1,91 @@
+"""A gradient is a sum over paths. Count the paths to one tensor, and find the share that the largest carry."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import ops
+from ..backward import pull_back
+from ..tensor import Tensor
+from ..values import Value
+from . import look
+from .reading import Reader
+
+MOST_SHOWN = 6
+MOST_COUNTED = 10**18
+
+
+@dataclass(frozen=True)
+class Route:
+    """One path from the result to a tensor, and its share of that tensor's gradient."""
+
+    names: tuple[str, ...]  # "…" stands for what a fold hides.
+    factors: tuple[float, ...]  # The local derivatives along it, if they are all scalars and all shown.
+    share: Value
+
+
+@dataclass(slots=True)
+class Trail:
+    """A path so far, linked backwards, so that extending it copies nothing."""
+
+    g: Value
+    at: Tensor
+    through: int  # Which of the previous tensor's shares it follows.
+    previous: Trail | None
+
+
+def routes(reader: Reader, wrt: Tensor) -> tuple[int, list[Route]]:
+    """How many paths there are, and the largest few.
+
+    Each tensor passes on only its largest trails, so the work is linear although the paths may be past
+    counting. Between scalars that finds exactly the largest, since what follows multiplies all alike.
+    """
+    leads_there = {wrt}
+    for node in reader.nodes:
+        if any(isinstance(x, Tensor) and x in leads_there for x in node._inputs):
+            leads_there.add(node)
+    counts, trails = {reader.output: 1}, {reader.output: [Trail(reader.seed, reader.output, 0, None)]}
+    has_nan = wrt in reader.grads and bool(np.isnan(reader.grads[wrt]).any())
+    for node in reversed(reader.nodes):
+        if node is wrt or node not in trails:
+            continue
+        count = counts.pop(node)
+        for rank, trail in enumerate(trails.pop(node)):
+            for through, (x, g) in enumerate(pull_back(node, trail.g, leads_there)):
+                g = g.dense() if type(g) is ops.Scattered else g
+                if not has_nan and np.isnan(g).any():  # Then it is in elements that were never used.
+                    g = np.where(np.isnan(g), 0, g)[()]
+                if rank == 0:
+                    counts[x] = min(counts.get(x, 0) + count, MOST_COUNTED)
+                arrived = trails.setdefault(x, [])
+                arrived.append(Trail(g, x, through, trail))
+                if len(arrived) > MOST_SHOWN:
+                    arrived.sort(key=_size, reverse=True)
+                    arrived.pop()
+    largest = sorted(trails.get(wrt, []), key=_size, reverse=True)
+    return counts.get(wrt, 0), [_route(trail, reader, leads_there) for trail in largest]
+
+
+def _size(trail: Trail) -> float:
+    return look.norm(trail.g) if trail.g.ndim else abs(float(trail.g))
+
+
+def _route(last: Trail, reader: Reader, leads_there: set[Tensor]) -> Route:
+    trails = [last]
+    while (previous := trails[-1].previous) is not None:
+        trails.append(previous)
+    trails.reverse()
+    names: list[str] = []
+    for trail in trails:
+        card = reader.card_of[id(trail.at)]
+        name = reader.cards[card].name if reader.subjects[card] is trail.at else "…"
+        if name != "…" or names[-1] != "…":
+            names.append(name)
+    factors = []
+    if "…" not in names and not any(trail.at.ndim for trail in trails):
+        for before, trail in itertools.pairwise(trails):
+            factors.append(float(pull_back(before.at, before.at.dtype.type(1), leads_there)[trail.through][1]))
+    return Route(tuple(names), tuple(factors), np.array(last.g)[()])
