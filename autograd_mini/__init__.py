@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from . import methods as _methods  # noqa: F401  (First: it starts the core's circle of imports.)
 from . import ops
 from .context import no_grad, scope
+from .jit import JitError, jit, scan
 from .ops import *  # noqa: F403
 from .tape import Op, Record, primitive, tape
 from .tensor import Tensor
@@ -21,9 +22,35 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "Drawing", "Explanation", "Finding", "Op", "Record", "Report", "Tensor", "cross_check", "draw",
-    "elementwise_grad", "explain", "grad", "gradcheck", "gradients", "hessian", "jacobian", "jvp",
-    "no_grad", "numerical_grad", "primitive", "scope", "tape", "update", "value_and_grad", "violated", "vjp",
+    "Drawing",
+    "Explanation",
+    "Finding",
+    "JitError",
+    "Op",
+    "Record",
+    "Report",
+    "Tensor",
+    "cross_check",
+    "draw",
+    "elementwise_grad",
+    "explain",
+    "grad",
+    "gradcheck",
+    "gradients",
+    "hessian",
+    "jacobian",
+    "jit",
+    "jvp",
+    "no_grad",
+    "numerical_grad",
+    "primitive",
+    "scan",
+    "scope",
+    "tape",
+    "update",
+    "value_and_grad",
+    "violated",
+    "vjp",
 ]  # fmt: skip
 __all__ += ops.__all__
 

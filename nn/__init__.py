@@ -23,8 +23,9 @@ if TYPE_CHECKING:
     from .diagram import draw_network
     from .flow import GradientFlow, gradient_flow
     from .history import History
+    from .metrics import accuracy
     from .saving import load, save
-    from .training import accuracy, fit
+    from .training import fit
 
 __all__ = [
     "MLP", "SGD", "Adam", "AdamW", "Dropout", "GradientFlow", "History", "Linear", "Module", "Optimizer", "Sequential",
@@ -34,7 +35,8 @@ __all__ = [
 ]  # fmt: skip
 
 # Tells `jit` that this package never rebinds its globals, so that compiled functions need not watch them.
-__jit_stable__ = True
+# Nor need they watch these attributes, which only label pictures.
+__jit_stable__ = ("_scope",)
 
 # Loaded on first use, so that importing the package stays quick.
 _FILES = {
@@ -45,7 +47,8 @@ _FILES = {
     "flow": ("GradientFlow", "gradient_flow"),
     "history": ("History",),
     "saving": ("load", "save"),
-    "training": ("accuracy", "fit"),
+    "metrics": ("accuracy",),
+    "training": ("fit",),
 }
 
 if not TYPE_CHECKING:

@@ -1,0 +1,153 @@
+"""`jit` and `scan`."""
+
+from __future__ import annotations
+
+import functools
+import gc
+import threading
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
+
+import numpy as np
+
+from ..context import IN_TRANSFORM, mode
+from ..tensor import Tensor
+from ..trees import tree_map
+from .errors import JitError, Replay
+
+if TYPE_CHECKING:
+    from .version import Version
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+MOST_VERSIONS = 64  # The least recently used is dropped.
+MOST_RETRACES = 25  # in a row, for reasons other than shapes
+
+# One trace at a time, since each puts tracers in place of the arrays that its function can see.
+_tracing = threading.RLock()
+
+
+class Miss:
+    """Why a compiled version did not run."""
+
+    def __init__(self, cause: str, is_shape: bool) -> None:
+        self.cause, self.is_shape = cause, is_shape
+
+
+FAILED = Miss("a check", False)
+NEVER_CALLED = Miss("the first call", True)
+
+
+class Compiled(Generic[P, R]):
+    """A function that is traced on its first call, and again when shapes or watched values change."""
+
+    def __init__(self, function: Callable[P, R]) -> None:
+        if not callable(function):
+            raise TypeError(f"jit takes a function, not {type(function).__name__}: write ag.jit(f), not ag.jit(f(x)).")
+        functools.update_wrapper(self, function, updated=())
+        self.function = function
+        self.versions: list[Version] = []
+        self.latest: Callable[..., Any] = lambda args, kwargs: NEVER_CALLED
+        self.traces = self.retraces = 0
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        result = self.latest(args, kwargs)
+        if type(result) is Miss:
+            return self._look_further(result, args, kwargs)  # type: ignore[no-any-return]
+        self.retraces = 0
+        return result  # type: ignore[no-any-return]
+
+    def _look_further(self, miss: Miss, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        level, trace, _ = mode.get()
+        if trace is not None or level == IN_TRANSFORM:  # Whoever is outside needs to see our ops.
+            return self.function(*args, **kwargs)
+        result = miss if miss is FAILED else self._try_versions(args, kwargs)
+        if result is None:
+            with _tracing:
+                result = self._try_versions(args, kwargs) or self._compile(miss, args, kwargs)
+        if result is not FAILED:
+            return result[0]
+        # The program changed nothing. The plain function will raise an error that names the cause.
+        return tree_map(_fresh, self.function(*args, **kwargs))
+
+    def _try_versions(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """A tuple that holds the result; or FAILED; or None if no version fits."""
+        for version in self.versions:
+            result = version.call(args, kwargs)
+            if result is FAILED:
+                return result
+            if type(result) is not Miss:
+                self._put_first(version)
+                self.retraces = 0
+                return (result,)
+        return None
+
+    def _put_first(self, version: Version) -> None:
+        self.versions = [version, *(other for other in self.versions if other is not version)][:MOST_VERSIONS]
+        self.latest = version.call
+
+    def _compile(self, miss: Miss, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        from .recording import record
+        from .version import Version
+
+        self.retraces += not miss.is_shape
+        if self.retraces > MOST_RETRACES:
+            raise JitError(
+                f"This function was traced again on each of its last {MOST_RETRACES} calls, because {miss.cause} keeps "
+                "changing. Pass a changing number as a float or NumPy argument, or keep it in an array or a tensor."
+            )
+        collecting = gc.isenabled()
+        gc.disable()  # A long trace makes a million objects and no garbage, and collecting would triple its time.
+        try:
+            version = Version(record(self.function, args, kwargs))
+        except Replay:
+            return FAILED
+        finally:
+            if collecting:
+                gc.enable()
+        self.traces += 1
+        self._put_first(version)
+        result = version.call(args, kwargs)
+        if type(result) is Miss and result is not FAILED:
+            raise JitError(f"The function changes {result.cause}, which compiled code would do only once.")
+        return result if result is FAILED else (result,)
+
+    def describe(self, detail: str | None = None) -> str:
+        """What the latest call ran natively, and what through NumPy.
+
+        `detail` shows one stage of the compiler: "program", "steps", "llvm" or "guards".
+        """
+        if detail not in (None, "program", "steps", "llvm", "guards"):
+            raise ValueError(f"detail must be 'program', 'steps', 'llvm' or 'guards', not {detail!r}.")
+        return self.versions[0].describe(detail) if self.versions else "Not compiled yet: call it first."
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        return jit, (self.function,)
+
+
+def _fresh(x: Any) -> Any:
+    return x.detach() if isinstance(x, Tensor) else x.copy() if isinstance(x, np.ndarray) else x
+
+
+def jit(function: Callable[P, R]) -> Compiled[P, R]:
+    """Compile a function to machine code. It may call a model, `backward()` and an optimizer.
+
+    A call gives the results, `.data` and leaf `.grad`s that the plain function would, up to rounding, or
+    raises `JitError`. Results are fresh values, off the tape.
+
+    >>> w = Tensor(1.0)
+    >>> @jit
+    ... def step(x, d):
+    ...     w.grad = None
+    ...     ((w * x - d) ** 2).backward()
+    ...     w.data -= 0.25 * w.grad
+    >>> step(1.0, 3.0)
+    >>> print(w.data)
+    2.0
+    """
+    return Compiled(function)

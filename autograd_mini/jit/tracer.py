@@ -1,0 +1,288 @@
+"""A tracer acts like a NumPy array, and writes what is done to it into a program.
+
+It also carries the numbers of the call being traced. So NumPy itself works out every shape and dtype,
+and raises its own errors.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..context import mode
+from ..values import Abstract, Shape, Value
+from .errors import JitError, NeedsNumbers, Replay, here
+from .program import BOOL, Node
+
+if TYPE_CHECKING:
+    from ..tape import Op
+    from .trace import Trace
+
+
+class Tracer(Abstract):
+    """`value` is an array, a NumPy scalar, or a Python number, which like the real one never promotes float32."""
+
+    __slots__ = ("node", "trace", "value")
+    __pandas_priority__ = 4900
+
+    def __init__(self, trace: Trace, node: Node, value: Any) -> None:
+        self.trace, self.node, self.value = trace, node, value
+
+    @property
+    def active(self) -> bool:
+        """False after the trace, and in other threads, which may meet it in a global. There it is just its value."""
+        return mode.get()[1] is self.trace
+
+    # ---- What the engine asks of an abstract value
+
+    def apply(self, op: Op, inputs: list[Value], options: dict[str, Any]) -> Value:
+        return op.forward(*concrete(inputs), **concrete(options))
+
+    def forbid(self) -> None:
+        if np.any(self.value):
+            raise Replay
+        if self.node.op != "const":
+            self.trace.program.add("check", (self.node,), (), BOOL)
+
+    def copy(self, order: str = "C") -> Tracer:
+        return Tracer(self.trace, self.node, self.value)
+
+    def become(self, new: Tracer) -> None:
+        """Change in place."""
+        self.node, self.value = new.node, new.value
+
+    # ---- Shape
+
+    @property
+    def shape(self) -> Shape:
+        return self.node.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.node.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.node.shape)
+
+    @property
+    def size(self) -> int:
+        return self.node.size
+
+    @property
+    def T(self) -> Any:
+        return np.transpose(self)
+
+    @property
+    def mT(self) -> Any:
+        return np.swapaxes(self, -1, -2)
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[i] for i in range(len(self)))
+
+    def reshape(self, *shape: Any) -> Any:
+        return np.reshape(self, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self, *axes: Any) -> Any:
+        return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def flatten(self) -> Any:
+        return np.ravel(self).copy()
+
+    def astype(self, dtype: Any, order: str = "K", copy: bool = True) -> Any:
+        value = np.asarray(self.value).astype(dtype)
+        value = value if isinstance(self.value, np.ndarray) else value[()]
+        return Tracer(self.trace, self.trace.program.cast(self.node, value.dtype), value) if self.active else value
+
+    def item(self) -> Any:
+        value = np.asarray(self.value).item()
+        if not self.active:
+            return value
+        program = self.trace.program
+        return Tracer(self.trace, program.cast(program.reshape(self.node, ()), np.dtype(type(value))), value)
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    # ---- NumPy
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if any(isinstance(x, Tensor) for x in inputs):
+            return NotImplemented
+        if not self.active:
+            return getattr(ufunc, method)(*concrete(inputs), **concrete(kwargs))
+        return lowering.ufunc(self.trace, ufunc, method, inputs, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if any(issubclass(kind, Tensor) for kind in types):
+            return NotImplemented
+        if not self.active:
+            return function(*concrete(args), **concrete(kwargs))
+        return lowering.function(self.trace, function, args, kwargs)
+
+    def __getitem__(self, index: Any) -> Any:
+        return indices.get(self, index) if self.active else self.value[concrete(index)]
+
+    def __setitem__(self, index: Any, new: Any) -> None:
+        if self.active:
+            self.become(indices.put(self, index, new))
+        else:
+            self.value[concrete(index)] = concrete(new)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in METHODS:
+            return lambda *args, **kwargs: getattr(np, name)(self, *args, **kwargs)
+        if name.startswith("_") or name in Tracer.__slots__ or not hasattr(np.ndarray, name):
+            raise AttributeError(f"An array has no attribute {name!r}.")
+        return getattr(self._numbers(f".{name}"), name)
+
+    # ---- What cannot be compiled
+
+    def _numbers(self, use: str) -> Any:
+        if self.active and self.node.op != "const":
+            raise NeedsNumbers(
+                f"{use} needs the numbers in a traced value, and they change from call to call. Use NumPy or `ag` "
+                "functions on it (ag.asarray for np.asarray, ag.getitem(table, i) for table[i]), or return it "
+                f"and look at it outside the compiled function.{here()}"
+            )
+        return self.value
+
+    def __bool__(self) -> bool:
+        if self.active and self.node.op != "const":
+            raise JitError(
+                "A branch on a traced value cannot be compiled, because the next call may go the other way. "
+                f"Use ag.where(condition, a, b), or decide outside the compiled function.{here()}"
+            )
+        return bool(self.value)
+
+    def __float__(self) -> float:
+        return float(self._numbers("float(), or a function from math,"))
+
+    def __int__(self) -> int:
+        return int(self._numbers("int()"))
+
+    def __index__(self) -> int:
+        return operator.index(self._numbers("A length, a slice, or an index into a constant"))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self._numbers("np.asarray"), dtype)
+
+    def __format__(self, spec: str) -> str:
+        return format(self._numbers("Formatting"), spec) if spec else repr(self)
+
+    def __repr__(self) -> str:
+        return f"<traced {self.dtype}{list(self.shape)}>"
+
+    def __deepcopy__(self, memo: object) -> Tracer:
+        return self.copy()
+
+
+class View(Tracer):
+    """A slice, reshape or transpose, which like NumPy's shares its elements with the array that it came from."""
+
+    __slots__ = ("base", "derive", "latest", "source")
+
+    def __init__(self, base: Tracer, derive: Callable[[Any], Any], first: Tracer) -> None:
+        self.trace, self.base, self.derive, self.source, self.latest = base.trace, base, derive, base.node, first
+
+    def _current(self) -> Tracer:
+        if self.source is not self.base.node:
+            self.source, self.latest = self.base.node, self.derive(self.base.copy())
+        return self.latest
+
+    node = property(lambda self: self._current().node)
+    value = property(lambda self: self._current().value)
+
+    def become(self, new: Tracer) -> None:
+        flat = self.base.flatten()
+        flat[self.derive(np.arange(flat.size).reshape(self.base.shape))] = new
+        self.base.become(flat.reshape(self.base.shape))
+
+
+class Data(Abstract):
+    """A list of numbers or a DataFrame that was passed as an argument. Only ops may use it, and as an array.
+
+    Its own operators and methods mean something else than an array's, so they end this attempt to trace.
+    """
+
+    def __init__(self, tracer: Tracer) -> None:
+        self.tracer = tracer
+
+    def copy(self) -> Tracer:
+        return self.tracer.copy()
+
+    def __len__(self) -> int:
+        return len(self.tracer)
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> Any:
+        raise NeedsNumbers(f"Pass this list or DataFrame as an array.{here()}")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name in ("filled", "dtype"):
+            raise AttributeError(name)
+        return self._refuse()
+
+    __getitem__ = __setitem__ = __iter__ = __array__ = __eq__ = __ne__ = __bool__ = _refuse
+
+
+def concrete(x: Any) -> Any:
+    """`x`, with the numbers of the traced call in place of each tracer."""
+    if isinstance(x, Tracer):
+        return x.value
+    if type(x) in (list, tuple):
+        return type(x)(map(concrete, x))
+    return {key: concrete(item) for key, item in x.items()} if type(x) is dict else x
+
+
+METHODS = frozenset(
+    """sum mean max min prod any all var std argmax argmin argsort cumsum cumprod clip dot round ravel squeeze
+    swapaxes diagonal repeat take""".split()  # noqa: SIM905
+)
+OPERATORS = {
+    "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "pow": np.power,
+    "floordiv": np.floor_divide, "mod": np.remainder, "matmul": np.matmul, "and": np.bitwise_and,
+    "or": np.bitwise_or, "xor": np.bitwise_xor, "lshift": np.left_shift, "rshift": np.right_shift,
+}  # fmt: skip
+UNPAIRED = {
+    "lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal, "eq": np.equal, "ne": np.not_equal,
+    "neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert,
+}  # fmt: skip
+
+
+def _operator(name: str, ufunc: Any, reflected: bool = False) -> Callable[..., Any]:
+    compute = getattr(operator, f"__{name}__")
+
+    def method(self: Tracer, *other: Any) -> Any:
+        if other and isinstance(other[0], Tensor):
+            return NotImplemented
+        inputs = (*other, self) if reflected else (self, *other)
+        if mode.get()[1] is not self.trace:
+            return compute(*concrete(inputs))
+        return lowering.elementwise(self.trace, ufunc, inputs, compute)
+
+    return method
+
+
+def _in_place(name: str, ufunc: Any) -> Callable[..., Any]:
+    def method(self: Tracer, other: Any) -> Any:
+        if not isinstance(self.value, np.ndarray):
+            return NotImplemented  # A scalar cannot change, so Python goes on to `self = self + other`.
+        return ufunc(self, other, out=self)
+
+    return method
+
+
+for _name, _ufunc in (OPERATORS | UNPAIRED).items():
+    setattr(Tracer, f"__{_name}__", _operator(_name, _ufunc))
+for _name, _ufunc in OPERATORS.items():
+    setattr(Tracer, f"__r{_name}__", _operator(_name, _ufunc, reflected=True))
+    setattr(Tracer, f"__i{_name}__", _in_place(_name, _ufunc))
+
+from ..tensor import Tensor  # noqa: E402
+from . import indices, lowering  # noqa: E402  (They make tracers.)

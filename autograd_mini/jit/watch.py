@@ -1,0 +1,446 @@
+"""Find what a function can see, and write the code that checks it on each call.
+
+We follow its arguments, closure and named globals, then the functions, containers and named attributes
+that those lead to. Arrays and tensors become inputs. Everything else gets a guard. Guards follow paths, not
+identities, so a second model of the same structure runs the first one's program.
+"""
+
+from __future__ import annotations
+
+import copy
+import dis
+import enum
+import functools
+import random
+import sys
+import types
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..tape import Op
+from ..tensor import Tensor
+from ..values import numeric
+from .errors import LIBRARY_FOLDERS, NeedsNumbers, is_ours
+
+Put = Callable[[Any], None]
+MISSING = object()
+ATOMS = (int, float, complex, str, bytes, range, slice, frozenset, np.generic, np.dtype)
+GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+DYNAMIC = {"getattr", "vars", "__dict__", "attrgetter", "asdict", "astuple"}
+NEVER_IMPLIED = {"__init__", "__new__", "__repr__", "__str__", "__getstate__", "__setstate__", "__post_init__"}
+
+
+class Found(NamedTuple):
+    """An input, held by the variable `name` of the generated code."""
+
+    name: str
+    source: str
+    value: Any
+    put: Put
+    is_data: bool = False  # a list or a DataFrame, to be turned into an array
+
+
+class Place(NamedTuple):
+    """Something that a trace must not change."""
+
+    label: str
+    changed: Callable[[], bool]
+    restore: Callable[[], Any]
+
+
+class Watch:
+    def __init__(self, function: Any, args: list[Any], kwargs: dict[str, Any], hopeful: bool) -> None:
+        """Unless `hopeful`, only arguments that are arrays or floats are inputs, and other data is guarded."""
+        self.hopeful, self.had_hopes = hopeful, False
+        self.lines: list[str | Callable[[], str]] = []
+        self.causes: list[tuple[str, bool]] = []  # of each guard: what it watches, and whether that is a shape
+        self.constants: dict[str, Any] = {}
+        self.arrays: list[Found] = []
+        self.tensors: dict[Tensor, str] = {}
+        self.places: list[Place] = []
+        self.swapped: list[Place] = []  # those that hold a tracer for the length of the trace
+        self.codes: list[types.CodeType] = []
+        self.names: set[str] = set()
+        self.dynamic = False
+        self.seen: dict[int, tuple[str, Any]] = {}
+        self.holders: list[Callable[[], bool]] = []
+        self.package = str(getattr(function, "__module__", "")).partition(".")[0]
+
+        self.guard(f"len(args) != {len(args)}", "the number of arguments", shape=True)
+        for i, arg in enumerate(args):
+            self.visit(f"args[{i}]", arg, f"argument {i + 1}", functools.partial(args.__setitem__, i), is_arg=True)
+        self.guard(f"len(kwargs) != {len(kwargs)}", "the number of arguments", shape=True)
+        for key, arg in kwargs.items():
+            self.visit(f"kwargs[{key!r}]", arg, key, functools.partial(kwargs.__setitem__, key), is_arg=True)
+        self.visit(self.constant(function), function, "the function", _nowhere)
+        while any([holder() for holder in list(self.holders)]):  # noqa: C419  (New code brings new names.)
+            pass
+
+    def constant(self, value: Any) -> str:
+        name = f"c{len(self.constants)}"
+        self.constants[name] = value
+        return name
+
+    def guard(self, failure: str | Callable[[], str], label: str, shape: bool = False) -> None:
+        ending = f": return misses[{len(self.causes)}]"
+        self.causes.append((label, shape))
+        self.lines.append(f"if {failure}{ending}" if isinstance(failure, str) else lambda: f"if {failure()}{ending}")
+
+    def variable(self, source: str) -> str:
+        name = f"v{len(self.lines)}"
+        self.lines.append(f"{name} = {source}")
+        return name
+
+    def visit(self, source: str, x: Any, label: str, put: Put, is_arg: bool = False) -> None:
+        if x is None or x is ... or isinstance(x, bool | enum.Enum | np.ufunc | types.BuiltinFunctionType):
+            if isinstance(getattr(x, "__self__", None), (*GENERATORS, list, dict)):  # such as rng.random
+                self.guard(f"{source}.__name__ != {x.__name__!r}", label)
+                return self.visit(f"{source}.__self__", x.__self__, label, _nowhere)
+            return self.guard(f"{source} is not {self.constant(x)}", label)
+        if is_arg and (
+            type(x) is float or isinstance(x, np.floating) or self.hopes(isinstance(x, np.integer | np.bool_))
+        ):
+            name = self.variable(source)
+            self.guard(f"type({name}) is not {self.constant(type(x))}", label, shape=True)
+            return self.arrays.append(Found(name, source, x, put))
+        if isinstance(x, ATOMS):
+            same = self.constant(x)
+            differs = f"type({source}) is not {self.constant(type(x))} or {source} != {same}"
+            return self.guard(f"{source} is not {same} and ({differs})", label)
+        if id(x) in self.seen and not isinstance(x, tuple):
+            self.guard(f"{source} is not {self.seen[id(x)][0]}", label, shape=True)
+            self.arrays += [found._replace(put=put) for found in self.arrays if found.value is x][:1]
+            return None
+        name = self.variable(source)
+        self.seen[id(x)] = name, x
+        if isinstance(x, Tensor):
+            self.tensors[x] = name
+        elif type(x) in (np.ndarray, np.memmap) and x.dtype.kind in "biuf" and (is_arg or self.hopes(True)):
+            kind, dtype = self.constant(type(x)), self.constant(x.dtype)
+            self.guard(
+                f"type({name}) is not {kind} or {name}.shape != {x.shape} or {name}.dtype != {dtype}", label, True
+            )
+            self.arrays.append(Found(name, source, x, put))
+        elif is_arg and self.hopes(_is_data(x)):
+            array, data = numeric(x), self.variable(f"{self.constant(_as_data)}({name}, {self.constant(type(x))})")
+            self.guard(f"{data}.shape != {array.shape} or {data}.dtype != {self.constant(array.dtype)}", label, True)
+            self.arrays.append(Found(data, source, x, put, is_data=True))
+        elif isinstance(x, types.FunctionType):
+            self.function(name, x, label)
+        elif isinstance(x, types.ModuleType | type):
+            self.guard(f"{name} is not {self.constant(x)}", label)
+            self.namespace(name, x, label)
+        else:
+            self.guard(f"type({name}) is not {self.constant(type(x))}", label)
+            self.contents(name, x, label, put, is_arg)
+        return None
+
+    def hopes(self, possible: bool) -> bool:
+        self.had_hopes |= possible
+        return possible and self.hopeful
+
+    def slot(self, source: str, label: str, get: Callable[[], Any], put: Put, is_arg: bool = False) -> None:
+        """Watch one variable, attribute or item."""
+        x = get()
+
+        def changed() -> bool:
+            now = get()
+            if now is x or now is expected[0]:
+                return False
+            return not (isinstance(x, ATOMS) and type(now) is type(x) and now == x)
+
+        def swap(new: Any) -> None:
+            put(new)
+            expected[0] = new
+            self.swapped.append(place)
+
+        expected, place = [x], Place(label, changed, lambda: put(x))
+        self.places.append(place)
+        if x is not MISSING:
+            self.visit(source, x, label, swap, is_arg)
+
+    def by_value(self, name: str, x: Any, label: str, restore: Callable[[Any], Any]) -> None:
+        """Watch data that holds no inputs by comparing it with a copy."""
+        before = copy.deepcopy(x)
+        self.guard(f"not {self.constant(_equal)}({name}, {self.constant(before)})", label)
+        self.places.append(Place(label, lambda: not _equal(x, before), lambda: restore(before)))
+
+    def contents(self, name: str, x: Any, label: str, put: Put, is_arg: bool) -> None:
+        if isinstance(x, GENERATORS):
+            self.places.append(generator_place(x, label))
+        elif isinstance(x, Iterator) and not hasattr(x, "fileno"):
+            self.places.append(Place(label, lambda: "next" in self.names or "send" in self.names, lambda: None))
+        elif isinstance(x, np.ndarray) or hasattr(type(x), "to_numpy"):
+            self.by_value(name, x, label, lambda before: x.__setitem__(..., before) if isinstance(x, np.ndarray) else 0)
+        elif isinstance(x, set | bytearray) or (type(x) in (list, tuple, deque) and not is_arg and _is_plain(x)):
+            self.by_value(name, x, label, functools.partial(_refill, x))
+        elif isinstance(x, tuple):
+            self.guard(f"len({name}) != {len(x)}", label, shape=is_arg)
+            items = list(x)
+
+            def put_item(i: int, new: Any) -> None:
+                items[i] = new
+                put(tuple.__new__(type(x), items))
+
+            for i, item in enumerate(x):
+                self.visit(f"{name}[{i}]", item, f"{label}[{i}]", functools.partial(put_item, i), is_arg)
+        elif isinstance(x, list | deque | dict | types.MappingProxyType):
+            self.items(name, x, label, is_arg)
+        elif isinstance(x, types.MethodType):
+            self.visit(f"{name}.__func__", x.__func__, label, _nowhere)
+            self.visit(f"{name}.__self__", x.__self__, "self", _nowhere)
+        elif isinstance(x, functools.partial):
+            for part in ("func", "args", "keywords"):
+                self.visit(f"{name}.{part}", getattr(x, part), f"{label}.{part}", _nowhere)
+        elif isinstance(x, Op):
+            self.guard(f"{name} is not {self.constant(x)}", label)
+            for f in (x.forward, *x.rules):
+                if isinstance(f, types.FunctionType) and not is_ours(f.__globals__):
+                    self.visit(self.constant(f), f, x.name, _nowhere)
+        elif hasattr(x, "__dict__") and "__wrapped__" in vars(x):  # a compiled or a cached function
+            self.visit(f"{name}.__wrapped__", x.__wrapped__, label, _nowhere)
+        elif hasattr(x, "__dict__") or hasattr(x, "__slots__"):
+            self.instance(name, x, label)
+        else:
+            self.guard(f"{name} is not {self.constant(x)}", label)
+
+    def items(self, name: str, x: Any, label: str, is_arg: bool) -> None:
+        before = x.copy()
+        if isinstance(x, Mapping):
+            keys = list(x)
+            self.guard(f"list({name}) != {self.constant(keys)}", label, shape=is_arg)
+        else:
+            keys = list(range(len(x)))
+            self.guard(f"len({name}) != {len(x)}", label, shape=is_arg)
+        self.places.append(Place(label, lambda: len(x) != len(before), lambda: _refill(x, before)))
+        for key in keys:
+            source = f"{name}[{key if type(key) is int else self.constant(key)}]"
+            put = functools.partial(x.__setitem__, key) if hasattr(x, "__setitem__") else _nowhere
+            self.slot(source, f"{label}[{key!r}]", functools.partial(_item, x, key), put, is_arg)
+
+    def is_users(self, namespace: dict[str, Any]) -> bool:
+        """Whether these globals are the user's, who may rebind them, and not those of a library."""
+        package = str(namespace.get("__name__")).partition(".")[0]
+        if is_ours(namespace) or package in sys.stdlib_module_names:
+            return False
+        installed = str(namespace.get("__file__")).startswith(LIBRARY_FOLDERS)
+        uses_us = installed and any(x is sys.modules["autograd_mini"] or x is Tensor for x in namespace.values())
+        return not installed or uses_us or package in (self.package, "__main__")
+
+    def function(self, name: str, f: types.FunctionType, label: str) -> None:
+        users = self.is_users(f.__globals__)
+        self.guard(f"{name}.__code__ is not {self.constant(f.__code__)}", label)
+        for i, (variable, cell) in enumerate(zip(f.__code__.co_freevars, f.__closure__ or ())):
+            get, put = (
+                functools.partial(_attribute, cell, "cell_contents"),
+                functools.partial(_set, cell, "cell_contents"),
+            )
+            self.slot(f"{name}.__closure__[{i}].cell_contents", variable, get, put)
+        if not users:
+            return self.read_library(f)
+        self.guard(f"{name}.__globals__ is not {self.constant(f.__globals__)}", label)
+        for part in ("__defaults__", "__kwdefaults__"):
+            if getattr(f, part):
+                self.attribute(name, f, label, part)
+        self.namespace(name, f, label)
+        for variable in self.read(f.__code__, users):
+            if id(f.__globals__) not in self.seen:
+                self.seen[id(f.__globals__)] = self.constant(f.__globals__), f.__globals__
+            get, put = (
+                functools.partial(_item, f.__globals__, variable),
+                functools.partial(_set, f.__globals__, variable),
+            )
+            self.slot(f"{self.seen[id(f.__globals__)][0]}[{variable!r}]", variable, get, put)
+        return None
+
+    def read(self, code: types.CodeType, users: bool) -> list[str]:
+        """Note the names that this code mentions, and return those of its globals."""
+        self.codes.append(code)
+        self.names.update(code.co_names)
+        found = list(code.co_names)
+        if users:
+            self.dynamic |= not DYNAMIC.isdisjoint(code.co_names)
+            found = [i.argval for i in dis.get_instructions(code) if i.opname.endswith("_GLOBAL")]
+        for inner in code.co_consts:
+            if isinstance(inner, types.CodeType):
+                found += self.read(inner, users)
+        return list(dict.fromkeys(found))
+
+    def read_library(self, f: Any) -> None:
+        """A library built on the engine needs no guards, but the names in it say which attributes matter."""
+        package = getattr(f, "__globals__", {}).get("__name__", "")
+        if isinstance(f, types.FunctionType) and is_ours(f.__globals__) and not package.startswith("autograd_mini"):
+            if id(f.__code__) not in self.seen:
+                self.seen[id(f.__code__)] = "", f.__code__
+                for variable in self.read(f.__code__, users=False):
+                    self.read_library(f.__globals__.get(variable))
+
+    def attribute(self, name: str, x: Any, label: str, key: str) -> None:
+        source = f"{name}.{key}" if key.isidentifier() else f"vars({name})[{key!r}]"
+        self.slot(source, f"{label}.{key}", functools.partial(_attribute, x, key), functools.partial(_set, x, key))
+
+    def when_named(self, keys: Any, action: Callable[[str], None], also: Callable[[str], bool]) -> None:
+        """Run `action` on each key as soon as some code turns out to mention it."""
+        waiting = list(keys)
+
+        def holder() -> bool:
+            ready = [key for key in waiting if key in self.names or also(key)]
+            waiting[:] = [key for key in waiting if key not in ready]
+            for key in ready:
+                action(key)
+            return bool(ready)
+
+        self.holders.append(holder)
+
+    def namespace(self, name: str, x: Any, label: str) -> None:
+        """The attributes of a module, a class or a function."""
+        for owner in x.__mro__ if isinstance(x, type) else [x]:
+            home = owner if isinstance(owner, types.ModuleType) else sys.modules.get(owner.__module__)
+            users = home is None or self.is_users(vars(home))
+            if (users or is_ours(vars(home))) and (id(owner), "members") not in self.seen:
+                self.seen[id(owner), "members"] = "", owner  # type: ignore[index]
+                action = functools.partial(self.member, owner, name if owner is x else "", label, users)
+                self.when_named(vars(owner), action, functools.partial(self.is_implied, owner))
+
+    def is_implied(self, owner: Any, key: str) -> bool:
+        if not key.startswith("__"):
+            return self.dynamic and isinstance(owner, type)
+        return isinstance(owner, type) and isinstance(vars(owner)[key], types.FunctionType) and key not in NEVER_IMPLIED
+
+    def member(self, owner: Any, name: str, label: str, users: bool, key: str) -> None:
+        x = vars(owner)[key]
+        inner = getattr(x, "fget", None) or getattr(x, "__func__", None) if isinstance(owner, type) else None
+        if not users:
+            self.read_library(inner or x)
+        elif inner is not None:
+            self.visit(self.constant(inner), inner, key, _nowhere)
+        elif not (key.startswith("__") and not callable(x)) and not isinstance(x, types.MemberDescriptorType):
+            self.attribute(name or self.constant(owner), owner, getattr(owner, "__name__", label), key)
+
+    def instance(self, name: str, x: Any, label: str) -> None:
+        kind, ignored = type(x), _ignored(type(x))
+        self.namespace(self.constant(kind), kind, kind.__name__)
+        own = getattr(x, "__dict__", {})
+        shared = _class_data(kind)
+        keys = [key for key in dict.fromkeys([*own, *shared]) if key not in ignored]
+        if hasattr(x, "__dict__"):
+            self.guard(lambda: f"len({name}.__dict__) != {len(own)}", f"the attributes of {label}")
+            before = {*keys, *ignored}
+
+            def added() -> list[str]:
+                return [key for key in own if key not in before]
+
+            self.places.append(
+                Place(f"an attribute of {label}", lambda: bool(added()), lambda: [*map(own.pop, added())])
+            )
+
+        def matters(key: str) -> bool:  # A module finds its parameters with vars(), and names none of them.
+            return self.dynamic or ("vars" in self.names and _holds_tensor(own.get(key), set()))
+
+        self.when_named(keys, functools.partial(self.attribute, name, x, label), matters)
+
+
+def generator_place(generator: Any, label: str) -> Place:
+    if isinstance(generator, np.random.Generator):
+        get = functools.partial(getattr, generator.bit_generator, "state")
+        put = functools.partial(setattr, generator.bit_generator, "state")
+    elif isinstance(generator, random.SystemRandom):
+        return Place(f"the random generator {label}", lambda: True, lambda: None)
+    else:
+        is_numpy = hasattr(generator, "get_state")
+        get, put = (generator.get_state, generator.set_state) if is_numpy else (generator.getstate, generator.setstate)
+    before = get()
+    return Place(f"the random generator {label}", lambda: not _equal(get(), before), lambda: put(before))
+
+
+def _ignored(kind: type) -> set[str]:
+    """The attributes that the packages of this class's bases call mere labels, in their `__jit_stable__`."""
+    packages = {sys.modules.get(base.__module__.partition(".")[0]) for base in kind.__mro__}
+    return {name for package in packages for name in getattr(package, "__jit_stable__", ())}
+
+
+def _class_data(kind: type) -> list[str]:
+    """The slots of a class, and its attributes that an instance may override."""
+    return [
+        key
+        for owner in kind.__mro__
+        for key, x in vars(owner).items()
+        if not key.startswith("__") and (isinstance(x, types.MemberDescriptorType) or not hasattr(type(x), "__get__"))
+    ]
+
+
+def _nowhere(new: Any) -> None:
+    raise NeedsNumbers("There is no putting a tracer here, so this array will be guarded instead.")
+
+
+def _item(x: Any, key: Any) -> Any:
+    return x[key] if (key in x if isinstance(x, Mapping) else key < len(x)) else MISSING
+
+
+def _attribute(x: Any, key: str) -> Any:
+    try:
+        return getattr(x, key)
+    except (AttributeError, ValueError):  # An empty cell raises the second.
+        return MISSING
+
+
+def _set(x: Any, key: str, new: Any) -> None:
+    if isinstance(x, dict):
+        x.pop(key, None) if new is MISSING else x.__setitem__(key, new)
+    elif new is MISSING:
+        delattr(x, key)
+    elif isinstance(x, type):
+        setattr(x, key, new)
+    else:
+        object.__setattr__(x, key, new)  # also on a frozen dataclass
+
+
+def _refill(x: Any, before: Any) -> None:
+    if not isinstance(x, tuple):
+        x.clear()
+        x.update(before) if hasattr(x, "update") else x.extend(before)
+
+
+def _equal(a: Any, b: Any) -> bool:
+    if hasattr(b, "equals"):
+        return bool(b.equals(a))
+    if isinstance(b, np.ndarray):
+        return a.dtype == b.dtype and np.array_equal(a, b, equal_nan=b.dtype.kind == "f")
+    try:
+        return bool(a == b)
+    except ValueError:  # It holds arrays, as the state of a generator does.
+        return len(a) == len(b) and all(map(_equal, *((a.values(), b.values()) if isinstance(b, dict) else (a, b))))
+
+
+def _is_plain(x: Any) -> bool:
+    return all(isinstance(item, ATOMS) or (type(item) in (list, tuple) and _is_plain(item)) for item in x)
+
+
+def _is_data(x: Any) -> bool:
+    """Whether this is a DataFrame, a Series or a list that an op would take as an array."""
+    if not (hasattr(type(x), "to_numpy") or (type(x) is list and x and _is_plain(x))):
+        return False
+    try:
+        numeric(x)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _as_data(x: Any, kind: type) -> Any:
+    if type(x) is not kind:
+        raise TypeError
+    return numeric(x)
+
+
+def _holds_tensor(x: Any, seen: set[int]) -> bool:
+    if isinstance(x, Tensor):
+        return True
+    if isinstance(x, (*ATOMS, type, types.ModuleType, types.FunctionType)) or id(x) in seen:
+        return False
+    seen.add(id(x))
+    inside = x if isinstance(x, list | tuple) else (x if isinstance(x, dict) else getattr(x, "__dict__", {})).values()
+    return any(_holds_tensor(item, seen) for item in inside)
