@@ -70,7 +70,7 @@ class Executable:
     def job(self, first: int, last: int, repeats: int = 1, before: Any = (), after: Any = ()) -> Callable[[], Any]:
         """A call to the driver, for these kernels: see native.py."""
         copies = [number for copy in (*before, *after) for number in copy]
-        job = (ctypes.c_size_t * (6 + len(copies)))(0, 0, 0, 0, 0, 0, *copies)
+        job: Any = (ctypes.c_size_t * (6 + len(copies)))(0, 0, 0, 0, 0, 0, *copies)
         pairs, start = self.pairs.ctypes.data, ctypes.addressof(job) + 48
         job[:6] = (
             pairs + 16 * first,

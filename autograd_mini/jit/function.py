@@ -63,7 +63,7 @@ class Compiled(Generic[P, R]):
         level, trace, _ = mode.get()
         if trace is not None or level == IN_TRANSFORM:  # Whoever is outside needs to see our ops.
             return self.function(*args, **kwargs)
-        result = miss if miss is FAILED else self._try_versions(args, kwargs)
+        result: Any = miss if miss is FAILED else self._try_versions(args, kwargs)
         if result is None:
             with _tracing:
                 result = self._try_versions(args, kwargs) or self._compile(miss, args, kwargs)

@@ -68,10 +68,10 @@ def fuse(nodes: list[Node], outputs: list[Node], native: bool) -> tuple[list[Gro
         else:
             kind, shape, barrier = "loop", node.shape, indirect.get(node)
             for candidate in (reader.get(node), groups[-1] if groups else None):
-                if candidate and candidate.shape == shape and len(candidate.nodes) < MOST_FUSED:
-                    if barrier is None or barrier.number < candidate.number:
-                        group = candidate
-                        break
+                fits = candidate and candidate.shape == shape and len(candidate.nodes) < MOST_FUSED
+                if candidate and fits and (barrier is None or barrier.number < candidate.number):
+                    group = candidate
+                    break
         if group is None or (kind == "scalars" and indirect.get(node) is group):
             group = Group(kind, shape, len(groups))
             groups.append(group)

@@ -13,7 +13,7 @@ from ..ops.indexing import scatter_add as scatter_op
 from ..values import Abstract, Shape
 from . import lowering
 from .errors import NeedsNumbers, here
-from .program import Named
+from .program import BOOL, Named
 from .tracer import Tracer, concrete
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def _normal(index: Any) -> Index:
 
 
 def _is_mask(item: Any) -> bool:
-    return isinstance(item, bool) or getattr(item, "dtype", None) == bool
+    return isinstance(item, bool) or getattr(item, "dtype", None) is BOOL
 
 
 def _is_exotic(index: Index) -> bool:
@@ -170,7 +170,7 @@ def _scatter(trace: Trace, lookups: list[tuple[Rows, Tracer]], whole: Any) -> An
         for (_, _, rows, place), part in lookups
     ]
     numbers = [rows.rows.reshape(-1) for rows, _ in lookups]
-    matrix, number = (x[0] if len(x) == 1 else np.concatenate(x) for x in (matrices, numbers))
+    matrix, number = (trace.lift(x[0] if len(x) == 1 else np.concatenate(x)) for x in (matrices, numbers))
     shape = (math.prod(target.shape[: len(axes)]), matrix.shape[1])
     node = trace.program.add("scatter", (matrix.node, number.node), shape, matrix.dtype)
     return _moved(Tracer(trace, trace.program.reshape(node, target.shape), target), front, axes)

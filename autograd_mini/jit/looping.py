@@ -30,7 +30,7 @@ class Scan:
         return self.step.describe(detail) + (f"\nThe loop is {loop}." if self.step.versions and not detail else "")
 
     def __call__(self, *sequences: Any, **shared: Any) -> Any:
-        arrays = [asarray(value_of(x)) for x in sequences]
+        arrays: list[Any] = [asarray(value_of(x)) for x in sequences]
         lengths = {len(x) if x.ndim else 0 for x in arrays}
         if len(lengths) != 1 or 0 in lengths:
             shapes = ", ".join(str(x.shape) for x in arrays) or "none"
@@ -66,9 +66,10 @@ class Scan:
 def _repeat(version: Version, arrays: list[Any], stacks: list[Any], shared: Any, start: int, count: int) -> int:
     """Run up to `count` turns in native code, and return how many were finished."""
     executable = version.executable
-    inputs = [version.arguments.get(f"args[{i}]", False) for i in range(len(arrays))]
-    if not version.can_repeat or False in inputs or len(version.results) != len(stacks):
+    sources = [f"args[{i}]" for i in range(len(arrays))]
+    if not version.can_repeat or not version.arguments.keys() >= {*sources} or len(version.results) != len(stacks):
         return 0
+    inputs = [version.arguments[source] for source in sources]
     left = [count]
 
     def run() -> Any:

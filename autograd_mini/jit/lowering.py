@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..context import OFF, mode
-from ..values import Abstract
+from ..values import Abstract, violated
 from .errors import JitError, NeedsNumbers, here
 from .program import BOOL, Named, Node
 from .tracer import Tracer, View, concrete
@@ -35,6 +35,7 @@ ABOUT_SHAPE = {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.i
 LIKE = {np.zeros_like, np.ones_like, np.empty_like}
 SHAPE_FROM_NUMBERS = {np.nonzero, np.flatnonzero, np.argwhere, np.unique, np.bincount, np.extract, np.compress}
 IN_PLACE = {np.put, np.place, np.putmask, np.fill_diagonal, np.put_along_axis}
+NUMPYS = {x for x in vars(np).values() if isinstance(x, np.ufunc)}  # and not SciPy's, say
 PYTHON_NUMBERS = (float, int, bool)
 
 
@@ -59,7 +60,7 @@ def elementwise(trace: Trace, ufunc: Any, inputs: tuple[Any, ...], compute: Call
     args = tuple([node if node.dtype is working else program.cast(node, working) for node in nodes])
     result = Tracer(trace, program.elementwise(name, args, shape, dtype), value)
     if weak and name in ("divide", "power", "floor_divide", "remainder"):
-        (~np.isfinite(result)).forbid()  # Where NumPy gives infinity or NaN, Python raises.
+        violated(~np.isfinite(result))  # Where NumPy gives infinity or NaN, Python raises.
     return result
 
 
@@ -84,11 +85,10 @@ def ufunc(trace: Trace, ufunc: Any, method: str, inputs: tuple[Any, ...], kwargs
             mask = kwargs.pop("where")
             return _into(out[0], np.where(mask, getattr(ufunc, method)(*inputs, **kwargs), out[0]))
         return _into(out[0], getattr(ufunc, method)(*map(trace.lift, inputs), **kwargs))
-    if method == "__call__" and not kwargs and ufunc.nout == 1 and ufunc not in (np.ldexp,):
-        if ufunc.signature is None or ufunc is np.matmul:
-            if getattr(np, ufunc.__name__, None) is ufunc:
-                return elementwise(trace, ufunc, inputs, ufunc)
-    elif method == "reduce" and ufunc in REDUCTIONS.values() and kwargs.keys() <= {"axis", "keepdims"}:
+    is_plain = ufunc.nout == 1 and ufunc.signature is None and ufunc.__name__ not in ("ldexp", "float_power")
+    if method == "__call__" and not kwargs and (is_plain or ufunc is np.matmul) and ufunc in NUMPYS:
+        return elementwise(trace, ufunc, inputs, ufunc)
+    if method == "reduce" and ufunc in REDUCTIONS.values() and kwargs.keys() <= {"axis", "keepdims"}:
         return _reduce(ufunc, inputs[0], kwargs.get("axis", 0), kwargs.get("keepdims", False))
     return call(trace, getattr(ufunc, method), inputs, kwargs, ufunc.__name__)
 
@@ -281,7 +281,7 @@ def call(trace: Trace, f: Any, args: Any, kwargs: dict[str, Any], name: str | No
 
     if not isinstance(value, tuple | list):
         return result(value, run)
-    results = [result(item, lambda *arrays, i=i: run(*arrays)[i]) for i, item in enumerate(value)]  # type: ignore[misc]
+    results = [result(item, lambda *arrays, i=i: run(*arrays)[i]) for i, item in enumerate(value)]
     return value._make(results) if hasattr(value, "_make") else type(value)(results)
 
 

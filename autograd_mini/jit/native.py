@@ -7,7 +7,7 @@ import functools
 import threading
 from collections.abc import Iterable
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, finalize
 
 from .kernels.ir import Function, Kernel, Target
 
@@ -82,11 +82,29 @@ fail:
 _lock = threading.RLock()
 
 
-class Code:
-    """A compiled function. It owns its engine, since calling into a freed one would crash."""
+class Engine:
+    """Some IR as machine code, which is freed with this object."""
 
-    def __init__(self, engine: Any, name: str) -> None:
-        self.engine, self.address = engine, engine.get_function_address(name)
+    def __init__(self, text: str) -> None:
+        binding, triple = llvm(), llvm().get_process_triple()
+        machine = binding.Target.from_triple(triple).create_target_machine(
+            cpu=binding.get_host_cpu_name(), features=_host()[1], opt=2, jit=True
+        )
+        context = binding.create_context()  # The global one would keep every constant for ever.
+        module = binding.parse_assembly(text, context)
+        module.triple = triple
+        module.verify()
+        self.mcjit = binding.create_mcjit_compiler(module, machine)
+        # The engine must go before its context, and the garbage collector knows no order.
+        finalize(self, lambda *parts: [part.close() for part in parts], self.mcjit, context).atexit = False
+        self.mcjit.finalize_object()
+
+
+class Code:
+    """A compiled function. It holds its engine, since calling into a freed one would crash."""
+
+    def __init__(self, engine: Engine, name: str) -> None:
+        self.engine, self.address = engine, engine.mcjit.get_function_address(name)
 
 
 # Programs that are alive share the kernels that they have in common.
@@ -129,26 +147,12 @@ def module_text(kernels: Iterable[Kernel], target: Target) -> str:
     return "\n".join([*sorted(declarations), *functions])
 
 
-def _engine(text: str) -> Any:
-    binding, triple = llvm(), llvm().get_process_triple()
-    machine = binding.Target.from_triple(triple).create_target_machine(
-        cpu=binding.get_host_cpu_name(), features=_host()[1], opt=2, jit=True
-    )
-    context = binding.create_context()  # The global one would keep every constant for ever.
-    module = binding.parse_assembly(text, context)
-    module.triple = triple
-    module.verify()
-    engine = binding.create_mcjit_compiler(module, machine)
-    engine.finalize_object()
-    return engine
-
-
 def compile_kernels(kernels: list[Kernel], target: Target) -> list[Code]:
     keys = [(type(kernel), kernel, target) for kernel in kernels]
     with _lock:
         codes = {key: _compiled.get(key) for key in dict.fromkeys(keys)}
         if new := [key for key, code in codes.items() if code is None]:
-            engine = _engine(module_text([key[1] for key in new], target))
+            engine = Engine(module_text([key[1] for key in new], target))
             for i, key in enumerate(new):
                 codes[key] = _compiled[key] = Code(engine, f"kernel{i}")
     return [code for key in keys if (code := codes[key]) is not None]
@@ -158,7 +162,7 @@ def compile_kernels(kernels: list[Kernel], target: Target) -> list[Code]:
 def driver() -> Any:
     """`run(job)`. Other threads go on while it runs."""
     with _lock:
-        code = Code(_engine(DRIVER), "run")
+        code = Code(Engine(DRIVER), "run")
     run: Any = ctypes.CFUNCTYPE(ctypes.c_int64)(code.address)
     run.argtypes, run.code = None, code
     return run

@@ -193,7 +193,9 @@ class Planner:
             a, b, c = b.mT, a.mT, c.mT
         a, b = (self.along_rows(a), self.along_rows(b.mT).mT) if dots else (a, self.along_rows(b))
         a, b = (x.broadcast(batch + x.shape[-2:]) for x in (a, b))
-        self.kernel(Product(batch, *c.shape[-2:], k, node.dtype, a.strides, b.strides, c.strides, dots), [a, b], [c])
+        self.kernel(
+            Product(batch, c.shape[-2], c.shape[-1], k, node.dtype, a.strides, b.strides, c.strides, dots), [a, b], [c]
+        )
 
     def along_rows(self, ref: Ref) -> Ref:
         if layout.runs_along_rows(ref):
@@ -227,13 +229,7 @@ def _in_numpy(node: Node) -> Callable[..., Any]:
     elif node.op == "reduce":
         function = functools.partial(getattr(np, node.params[0]).reduce, axis=node.params[1], keepdims=True)
     else:
-        function = {
-            "cast": lambda x: x,
-            "where": np.where,
-            "check": _check,
-            "take": lambda x, rows: x[rows],
-            "scatter": functools.partial(_scatter, node.shape),
-        }[node.op]
+        function = functools.partial(_scatter, node.shape) if node.op == "scatter" else OTHERS[node.op]
 
     def run(*arrays: Any) -> None:
         result, out = function(*arrays[:-1]), arrays[-1]
@@ -262,3 +258,11 @@ def _copy_to(source: Any, out: Any) -> None:
 
 def _add_to(source: Any, out: Any) -> None:
     out += source
+
+
+OTHERS: dict[str, Callable[..., Any]] = {
+    "cast": lambda x: x,
+    "where": np.where,
+    "check": _check,
+    "take": lambda x, rows: x[rows],
+}

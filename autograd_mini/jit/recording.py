@@ -17,9 +17,10 @@ from ..trees import leaves
 from ..values import numeric
 from .errors import JitError, NeedsNumbers, quoted
 from .program import Node
+from .state import ATOMS, generator_place
 from .trace import Trace
 from .tracer import Data, Tracer
-from .watch import ATOMS, Found, Watch, generator_place
+from .watch import Found, Watch
 
 FRESH_RANDOMNESS = {"default_rng", "RandomState", "Random", "SystemRandom", "urandom"}
 
@@ -42,7 +43,7 @@ def record(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
             raise
         given, named = list(args), dict(kwargs)
         recording = _attempt(Watch(function, given, named, hopeful=False), function, given, named)
-    if not FRESH_RANDOMNESS.isdisjoint(watch.names):
+    if any(FRESH_RANDOMNESS.intersection(code.co_names) for code in watch.codes):
         given, named = list(args), dict(kwargs)
         again = _attempt(Watch(function, given, named, recording.watch.hopeful), function, given, named)
         if _constants(again) != _constants(recording):

@@ -137,7 +137,7 @@ class Trace:
                     "backward() reached a tensor that was computed outside the compiled function. Compute it "
                     "inside, or pass t.detach()."
                 )
-            is_nan = np.isnan(self.lift(g))
+            is_nan: Any = np.isnan(self.lift(g))
             if x.shape:
                 is_nan.forbid()
             else:

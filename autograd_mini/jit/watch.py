@@ -11,7 +11,6 @@ import copy
 import dis
 import enum
 import functools
-import random
 import sys
 import types
 from collections import deque
@@ -23,12 +22,11 @@ import numpy as np
 from ..tape import Op
 from ..tensor import Tensor
 from ..values import numeric
-from .errors import LIBRARY_FOLDERS, NeedsNumbers, is_ours
+from . import state
+from .errors import LIBRARY_FOLDERS, is_ours
+from .state import ATOMS, GENERATORS, MISSING, Place, generator_place
 
 Put = Callable[[Any], None]
-MISSING = object()
-ATOMS = (int, float, complex, str, bytes, range, slice, frozenset, np.generic, np.dtype)
-GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 DYNAMIC = {"getattr", "vars", "__dict__", "attrgetter", "asdict", "astuple"}
 NEVER_IMPLIED = {"__init__", "__new__", "__repr__", "__str__", "__getstate__", "__setstate__", "__post_init__"}
 
@@ -41,14 +39,6 @@ class Found(NamedTuple):
     value: Any
     put: Put
     is_data: bool = False  # a list or a DataFrame, to be turned into an array
-
-
-class Place(NamedTuple):
-    """Something that a trace must not change."""
-
-    label: str
-    changed: Callable[[], bool]
-    restore: Callable[[], Any]
 
 
 class Watch:
@@ -64,7 +54,8 @@ class Watch:
         self.swapped: list[Place] = []  # those that hold a tracer for the length of the trace
         self.codes: list[types.CodeType] = []
         self.names: set[str] = set()
-        self.dynamic = False
+        self.read_already: set[Any] = set()  # code, classes and modules
+        self.dynamic = False  # whether the user's code looks attributes up by computed names
         self.seen: dict[int, tuple[str, Any]] = {}
         self.holders: list[Callable[[], bool]] = []
         self.package = str(getattr(function, "__module__", "")).partition(".")[0]
@@ -75,7 +66,7 @@ class Watch:
         self.guard(f"len(kwargs) != {len(kwargs)}", "the number of arguments", shape=True)
         for key, arg in kwargs.items():
             self.visit(f"kwargs[{key!r}]", arg, key, functools.partial(kwargs.__setitem__, key), is_arg=True)
-        self.visit(self.constant(function), function, "the function", _nowhere)
+        self.visit(self.constant(function), function, "the function", state.nowhere)
         while any([holder() for holder in list(self.holders)]):  # noqa: C419  (New code brings new names.)
             pass
 
@@ -95,10 +86,10 @@ class Watch:
         return name
 
     def visit(self, source: str, x: Any, label: str, put: Put, is_arg: bool = False) -> None:
+        if callable(x) and isinstance(getattr(x, "__self__", None), (*GENERATORS, list, dict)):  # such as rng.random
+            self.guard(f"{source}.__name__ != {x.__name__!r}", label)
+            return self.visit(f"{source}.__self__", x.__self__, label, state.nowhere)
         if x is None or x is ... or isinstance(x, bool | enum.Enum | np.ufunc | types.BuiltinFunctionType):
-            if isinstance(getattr(x, "__self__", None), (*GENERATORS, list, dict)):  # such as rng.random
-                self.guard(f"{source}.__name__ != {x.__name__!r}", label)
-                return self.visit(f"{source}.__self__", x.__self__, label, _nowhere)
             return self.guard(f"{source} is not {self.constant(x)}", label)
         if is_arg and (
             type(x) is float or isinstance(x, np.floating) or self.hopes(isinstance(x, np.integer | np.bool_))
@@ -124,8 +115,8 @@ class Watch:
                 f"type({name}) is not {kind} or {name}.shape != {x.shape} or {name}.dtype != {dtype}", label, True
             )
             self.arrays.append(Found(name, source, x, put))
-        elif is_arg and self.hopes(_is_data(x)):
-            array, data = numeric(x), self.variable(f"{self.constant(_as_data)}({name}, {self.constant(type(x))})")
+        elif is_arg and self.hopes(state.is_data(x)):
+            array, data = numeric(x), self.variable(f"{self.constant(state.as_data)}({name}, {self.constant(type(x))})")
             self.guard(f"{data}.shape != {array.shape} or {data}.dtype != {self.constant(array.dtype)}", label, True)
             self.arrays.append(Found(data, source, x, put, is_data=True))
         elif isinstance(x, types.FunctionType):
@@ -165,8 +156,8 @@ class Watch:
     def by_value(self, name: str, x: Any, label: str, restore: Callable[[Any], Any]) -> None:
         """Watch data that holds no inputs by comparing it with a copy."""
         before = copy.deepcopy(x)
-        self.guard(f"not {self.constant(_equal)}({name}, {self.constant(before)})", label)
-        self.places.append(Place(label, lambda: not _equal(x, before), lambda: restore(before)))
+        self.guard(f"not {self.constant(state.equal)}({name}, {self.constant(before)})", label)
+        self.places.append(Place(label, lambda: not state.equal(x, before), lambda: restore(before)))
 
     def contents(self, name: str, x: Any, label: str, put: Put, is_arg: bool) -> None:
         if isinstance(x, GENERATORS):
@@ -175,8 +166,8 @@ class Watch:
             self.places.append(Place(label, lambda: "next" in self.names or "send" in self.names, lambda: None))
         elif isinstance(x, np.ndarray) or hasattr(type(x), "to_numpy"):
             self.by_value(name, x, label, lambda before: x.__setitem__(..., before) if isinstance(x, np.ndarray) else 0)
-        elif isinstance(x, set | bytearray) or (type(x) in (list, tuple, deque) and not is_arg and _is_plain(x)):
-            self.by_value(name, x, label, functools.partial(_refill, x))
+        elif isinstance(x, set | bytearray) or (type(x) in (list, tuple, deque) and not is_arg and state.is_plain(x)):
+            self.by_value(name, x, label, functools.partial(state.refill, x))
         elif isinstance(x, tuple):
             self.guard(f"len({name}) != {len(x)}", label, shape=is_arg)
             items = list(x)
@@ -190,18 +181,18 @@ class Watch:
         elif isinstance(x, list | deque | dict | types.MappingProxyType):
             self.items(name, x, label, is_arg)
         elif isinstance(x, types.MethodType):
-            self.visit(f"{name}.__func__", x.__func__, label, _nowhere)
-            self.visit(f"{name}.__self__", x.__self__, "self", _nowhere)
+            self.visit(f"{name}.__func__", x.__func__, label, state.nowhere)
+            self.visit(f"{name}.__self__", x.__self__, "self", state.nowhere)
         elif isinstance(x, functools.partial):
             for part in ("func", "args", "keywords"):
-                self.visit(f"{name}.{part}", getattr(x, part), f"{label}.{part}", _nowhere)
+                self.visit(f"{name}.{part}", getattr(x, part), f"{label}.{part}", state.nowhere)
         elif isinstance(x, Op):
             self.guard(f"{name} is not {self.constant(x)}", label)
             for f in (x.forward, *x.rules):
                 if isinstance(f, types.FunctionType) and not is_ours(f.__globals__):
-                    self.visit(self.constant(f), f, x.name, _nowhere)
+                    self.visit(self.constant(f), f, x.name, state.nowhere)
         elif hasattr(x, "__dict__") and "__wrapped__" in vars(x):  # a compiled or a cached function
-            self.visit(f"{name}.__wrapped__", x.__wrapped__, label, _nowhere)
+            self.visit(f"{name}.__wrapped__", x.__wrapped__, label, state.nowhere)
         elif hasattr(x, "__dict__") or hasattr(x, "__slots__"):
             self.instance(name, x, label)
         else:
@@ -215,11 +206,11 @@ class Watch:
         else:
             keys = list(range(len(x)))
             self.guard(f"len({name}) != {len(x)}", label, shape=is_arg)
-        self.places.append(Place(label, lambda: len(x) != len(before), lambda: _refill(x, before)))
+        self.places.append(Place(label, lambda: len(x) != len(before), lambda: state.refill(x, before)))
         for key in keys:
             source = f"{name}[{key if type(key) is int else self.constant(key)}]"
-            put = functools.partial(x.__setitem__, key) if hasattr(x, "__setitem__") else _nowhere
-            self.slot(source, f"{label}[{key!r}]", functools.partial(_item, x, key), put, is_arg)
+            put = functools.partial(x.__setitem__, key) if hasattr(x, "__setitem__") else state.nowhere
+            self.slot(source, f"{label}[{key!r}]", functools.partial(state.item, x, key), put, is_arg)
 
     def is_users(self, namespace: dict[str, Any]) -> bool:
         """Whether these globals are the user's, who may rebind them, and not those of a library."""
@@ -235,8 +226,8 @@ class Watch:
         self.guard(f"{name}.__code__ is not {self.constant(f.__code__)}", label)
         for i, (variable, cell) in enumerate(zip(f.__code__.co_freevars, f.__closure__ or ())):
             get, put = (
-                functools.partial(_attribute, cell, "cell_contents"),
-                functools.partial(_set, cell, "cell_contents"),
+                functools.partial(state.attribute, cell, "cell_contents"),
+                functools.partial(state.assign, cell, "cell_contents"),
             )
             self.slot(f"{name}.__closure__[{i}].cell_contents", variable, get, put)
         if not users:
@@ -250,18 +241,18 @@ class Watch:
             if id(f.__globals__) not in self.seen:
                 self.seen[id(f.__globals__)] = self.constant(f.__globals__), f.__globals__
             get, put = (
-                functools.partial(_item, f.__globals__, variable),
-                functools.partial(_set, f.__globals__, variable),
+                functools.partial(state.item, f.__globals__, variable),
+                functools.partial(state.assign, f.__globals__, variable),
             )
             self.slot(f"{self.seen[id(f.__globals__)][0]}[{variable!r}]", variable, get, put)
         return None
 
     def read(self, code: types.CodeType, users: bool) -> list[str]:
         """Note the names that this code mentions, and return those of its globals."""
-        self.codes.append(code)
         self.names.update(code.co_names)
         found = list(code.co_names)
         if users:
+            self.codes.append(code)
             self.dynamic |= not DYNAMIC.isdisjoint(code.co_names)
             found = [i.argval for i in dis.get_instructions(code) if i.opname.endswith("_GLOBAL")]
         for inner in code.co_consts:
@@ -271,16 +262,21 @@ class Watch:
 
     def read_library(self, f: Any) -> None:
         """A library built on the engine needs no guards, but the names in it say which attributes matter."""
-        package = getattr(f, "__globals__", {}).get("__name__", "")
-        if isinstance(f, types.FunctionType) and is_ours(f.__globals__) and not package.startswith("autograd_mini"):
-            if id(f.__code__) not in self.seen:
-                self.seen[id(f.__code__)] = "", f.__code__
-                for variable in self.read(f.__code__, users=False):
-                    self.read_library(f.__globals__.get(variable))
+        if not isinstance(f, types.FunctionType) or f.__code__ in self.read_already or not is_ours(f.__globals__):
+            return
+        self.read_already.add(f.__code__)
+        if not f.__globals__["__name__"].startswith("autograd_mini"):
+            for variable in self.read(f.__code__, users=False):
+                self.read_library(f.__globals__.get(variable))
 
     def attribute(self, name: str, x: Any, label: str, key: str) -> None:
         source = f"{name}.{key}" if key.isidentifier() else f"vars({name})[{key!r}]"
-        self.slot(source, f"{label}.{key}", functools.partial(_attribute, x, key), functools.partial(_set, x, key))
+        self.slot(
+            source,
+            f"{label}.{key}",
+            functools.partial(state.attribute, x, key),
+            functools.partial(state.assign, x, key),
+        )
 
     def when_named(self, keys: Any, action: Callable[[str], None], also: Callable[[str], bool]) -> None:
         """Run `action` on each key as soon as some code turns out to mention it."""
@@ -300,8 +296,8 @@ class Watch:
         for owner in x.__mro__ if isinstance(x, type) else [x]:
             home = owner if isinstance(owner, types.ModuleType) else sys.modules.get(owner.__module__)
             users = home is None or self.is_users(vars(home))
-            if (users or is_ours(vars(home))) and (id(owner), "members") not in self.seen:
-                self.seen[id(owner), "members"] = "", owner  # type: ignore[index]
+            if (users or is_ours(vars(home))) and owner not in self.read_already:
+                self.read_already.add(owner)
                 action = functools.partial(self.member, owner, name if owner is x else "", label, users)
                 self.when_named(vars(owner), action, functools.partial(self.is_implied, owner))
 
@@ -316,15 +312,15 @@ class Watch:
         if not users:
             self.read_library(inner or x)
         elif inner is not None:
-            self.visit(self.constant(inner), inner, key, _nowhere)
+            self.visit(self.constant(inner), inner, key, state.nowhere)
         elif not (key.startswith("__") and not callable(x)) and not isinstance(x, types.MemberDescriptorType):
             self.attribute(name or self.constant(owner), owner, getattr(owner, "__name__", label), key)
 
     def instance(self, name: str, x: Any, label: str) -> None:
-        kind, ignored = type(x), _ignored(type(x))
+        kind, ignored = type(x), state.labels(type(x))
         self.namespace(self.constant(kind), kind, kind.__name__)
         own = getattr(x, "__dict__", {})
-        shared = _class_data(kind)
+        shared = state.class_data(kind)
         keys = [key for key in dict.fromkeys([*own, *shared]) if key not in ignored]
         if hasattr(x, "__dict__"):
             self.guard(lambda: f"len({name}.__dict__) != {len(own)}", f"the attributes of {label}")
@@ -338,109 +334,6 @@ class Watch:
             )
 
         def matters(key: str) -> bool:  # A module finds its parameters with vars(), and names none of them.
-            return self.dynamic or ("vars" in self.names and _holds_tensor(own.get(key), set()))
+            return self.dynamic or ("vars" in self.names and state.holds_tensor(own.get(key), set()))
 
         self.when_named(keys, functools.partial(self.attribute, name, x, label), matters)
-
-
-def generator_place(generator: Any, label: str) -> Place:
-    if isinstance(generator, np.random.Generator):
-        get = functools.partial(getattr, generator.bit_generator, "state")
-        put = functools.partial(setattr, generator.bit_generator, "state")
-    elif isinstance(generator, random.SystemRandom):
-        return Place(f"the random generator {label}", lambda: True, lambda: None)
-    else:
-        is_numpy = hasattr(generator, "get_state")
-        get, put = (generator.get_state, generator.set_state) if is_numpy else (generator.getstate, generator.setstate)
-    before = get()
-    return Place(f"the random generator {label}", lambda: not _equal(get(), before), lambda: put(before))
-
-
-def _ignored(kind: type) -> set[str]:
-    """The attributes that the packages of this class's bases call mere labels, in their `__jit_stable__`."""
-    packages = {sys.modules.get(base.__module__.partition(".")[0]) for base in kind.__mro__}
-    return {name for package in packages for name in getattr(package, "__jit_stable__", ())}
-
-
-def _class_data(kind: type) -> list[str]:
-    """The slots of a class, and its attributes that an instance may override."""
-    return [
-        key
-        for owner in kind.__mro__
-        for key, x in vars(owner).items()
-        if not key.startswith("__") and (isinstance(x, types.MemberDescriptorType) or not hasattr(type(x), "__get__"))
-    ]
-
-
-def _nowhere(new: Any) -> None:
-    raise NeedsNumbers("There is no putting a tracer here, so this array will be guarded instead.")
-
-
-def _item(x: Any, key: Any) -> Any:
-    return x[key] if (key in x if isinstance(x, Mapping) else key < len(x)) else MISSING
-
-
-def _attribute(x: Any, key: str) -> Any:
-    try:
-        return getattr(x, key)
-    except (AttributeError, ValueError):  # An empty cell raises the second.
-        return MISSING
-
-
-def _set(x: Any, key: str, new: Any) -> None:
-    if isinstance(x, dict):
-        x.pop(key, None) if new is MISSING else x.__setitem__(key, new)
-    elif new is MISSING:
-        delattr(x, key)
-    elif isinstance(x, type):
-        setattr(x, key, new)
-    else:
-        object.__setattr__(x, key, new)  # also on a frozen dataclass
-
-
-def _refill(x: Any, before: Any) -> None:
-    if not isinstance(x, tuple):
-        x.clear()
-        x.update(before) if hasattr(x, "update") else x.extend(before)
-
-
-def _equal(a: Any, b: Any) -> bool:
-    if hasattr(b, "equals"):
-        return bool(b.equals(a))
-    if isinstance(b, np.ndarray):
-        return a.dtype == b.dtype and np.array_equal(a, b, equal_nan=b.dtype.kind == "f")
-    try:
-        return bool(a == b)
-    except ValueError:  # It holds arrays, as the state of a generator does.
-        return len(a) == len(b) and all(map(_equal, *((a.values(), b.values()) if isinstance(b, dict) else (a, b))))
-
-
-def _is_plain(x: Any) -> bool:
-    return all(isinstance(item, ATOMS) or (type(item) in (list, tuple) and _is_plain(item)) for item in x)
-
-
-def _is_data(x: Any) -> bool:
-    """Whether this is a DataFrame, a Series or a list that an op would take as an array."""
-    if not (hasattr(type(x), "to_numpy") or (type(x) is list and x and _is_plain(x))):
-        return False
-    try:
-        numeric(x)
-    except (TypeError, ValueError):
-        return False
-    return True
-
-
-def _as_data(x: Any, kind: type) -> Any:
-    if type(x) is not kind:
-        raise TypeError
-    return numeric(x)
-
-
-def _holds_tensor(x: Any, seen: set[int]) -> bool:
-    if isinstance(x, Tensor):
-        return True
-    if isinstance(x, (*ATOMS, type, types.ModuleType, types.FunctionType)) or id(x) in seen:
-        return False
-    seen.add(id(x))
-    inside = x if isinstance(x, list | tuple) else (x if isinstance(x, dict) else getattr(x, "__dict__", {})).values()
-    return any(_holds_tensor(item, seen) for item in inside)

@@ -25,8 +25,8 @@ class Run(NamedTuple):
 
     def emit(self, f: Function) -> None:
         registers, results, count, table = f.pointers(REGISTER, REGISTER, INDEX, NUMBER)
-        with f.loop(count.index()) as i:
+        with f.loop(count.integer()) as i:
             numbers = table.at(i, len(self.operands))
-            xs = [registers.at(numbers.at(k).index())._replace(dtype=t).load(1) for k, t in enumerate(self.operands)]
+            xs = [registers.at(numbers.at(k).integer())._replace(dtype=t).load(1) for k, t in enumerate(self.operands)]
             y = xs[0] * xs[1] + xs[2] if self.op == "multiply_add" else operate(self.op, xs, self.dtype)
             results.at(i)._replace(dtype=self.dtype).store(y, 1)

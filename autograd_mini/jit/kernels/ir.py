@@ -223,7 +223,7 @@ class Pointer(NamedTuple):
         else:
             f.say(f"store {x.resized(count, count)}, ptr {self.name}, align 1")
 
-    def index(self) -> str:
+    def integer(self) -> str:
         """The integer here, for use in `at`."""
         return self.load(1).cast(INDEX).lane(0)
 
@@ -257,10 +257,8 @@ class Function:
         return [Pointer(self, self.do(f"load ptr, ptr {slot}"), dtype) for slot, dtype in zip(slots, dtypes)]
 
     def constant(self, value: Any, dtype: DType, lanes: int) -> Vector:
-        if dtype.kind == "f":  # LLVM takes the bits of a double, also for a float.
-            text = f"0x{int(np.float64(dtype.type(value)).view(np.uint64)):016X}"
-        else:
-            text = str(int(value))
+        # LLVM takes the bits of a double, also for a float.
+        text = f"0x{int(np.float64(dtype.type(value)).view(np.uint64)):016X}" if dtype.kind == "f" else int(value)
         return Vector(self, f"splat ({element_type(dtype)} {text})", dtype, lanes)
 
     def fail_if(self, condition: str) -> None:

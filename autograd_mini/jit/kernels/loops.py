@@ -45,10 +45,8 @@ class Loop(NamedTuple):
         if self.reduction:
             operands.append(self.reduction[2])
         walk = _Walk(f, operands, f.pointers(*(operand.dtype for operand in operands)))
-        dtypes = [x.dtype for x in (*operands, *self.body)]
-        lanes = max(
-            f.target.lanes(dtype) for dtype in dtypes if dtype.kind == "f" or all(d.kind != "f" for d in dtypes)
-        )
+        dtypes = [x.dtype for x in operands] + [x.dtype for x in self.body]
+        lanes = max(map(f.target.lanes, [dtype for dtype in dtypes if dtype.kind == "f"] or dtypes))
         if self.reduction:
             self._reduce(walk, lanes)
             return

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...values import Shape
@@ -90,16 +89,17 @@ def _totals(vectors: list[Vector]) -> Vector:
     vectors = vectors + [vectors[0].like(0)] * (rounded_up(len(vectors)) - len(vectors))
     width = vectors[0].lanes  # of the stretch of lanes that holds one sum's terms
     while width > 1 or len(vectors) > 1:
-        pairs = list(zip(vectors[::2], vectors[1::2])) or [(vectors[0], None)]
-        vectors = [sum(rest, first) for x, y in pairs for first, *rest in [list(_halves(x, y, width))]]
+        vectors = [_folded(vectors[i : i + 2], width) for i in range(0, len(vectors), 2)]
         width = max(1, width // 2)
     return vectors[0]
 
 
-def _halves(x: Vector, y: Vector | None, width: int) -> Iterator[Vector]:
-    lanes = range(x.lanes if y is None else 2 * x.lanes)
-    for half in range(min(2, width)):
-        yield x.shuffle([i for i in lanes if 2 * (i % width) // width == half], 0 if y is None else y)
+def _folded(pair: list[Vector], width: int) -> Vector:
+    """One or two vectors side by side, with the two halves of each stretch of lanes added."""
+    lanes = range(len(pair) * pair[0].lanes)
+    first, second = ([i for i in lanes if 2 * (i % width) // width == half] for half in (0, 1))
+    folded = pair[0].shuffle(first, pair[-1])
+    return folded + pair[0].shuffle(second, pair[-1]) if second else folded
 
 
 def _divisor(length: int, most: int) -> int:
