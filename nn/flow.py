@@ -76,7 +76,7 @@ def measure(model: Module, x: Any, d: Any, loss: Callable[..., Any]) -> tuple[li
 
 def _layers(y: ag.Tensor, error: ag.Tensor) -> list[LayerFlow]:
     behind: dict[ag.Tensor, set[int]] = {}  # The layers that each result comes from directly. −1 is the input.
-    records = []
+    records: list[ag.Record] = []
     steps: dict[tuple[int, int], str] = {}  # The op that leads from one tensor straight to another, by their ids.
 
     def origins(t: Any) -> set[int]:

@@ -70,7 +70,7 @@ def _heading(card: Card) -> list[Label]:
     lines += [line(card.contents, FAINT, SMALL)] if card.contents else []
     if card.title:
         return [*lines, line(text if card.formula else f"ends with {text}", size=SMALL + 1)]
-    return [line(text, bold=card.role == "parameter")]
+    return [line(text, bold=card.role == "parameter"), *lines]
 
 
 def _numbers(array: Value, name: str, colour: str, with_shape: bool = True) -> Label:
@@ -109,7 +109,7 @@ def _gradient(card: Card, picture: Picture, scale: tuple[float, float] | None) -
 def _rule(card: Card, picture: Picture) -> list[str]:
     """The backward rule: one line for each use of the card."""
     uses = [wire for wire in card.uses if wire.share is not None]
-    if not uses or any(picture.cards[wire.target].title for wire in uses):
+    if not uses or any(picture.cards[wire.target].role == "fold" for wire in uses):
         return []
     if len(uses) > 3:
         return [f"{card.gradient_name} = sum of {len(uses)} shares"]

@@ -10,6 +10,10 @@ from . import look, rows
 from .cards import Label, box_label, card_label, gradient_scale
 from .picture import Card, Picture, Wire
 
+MOST_CROSSINGS = 12_000
+HASTY_FROM = 1200  # Past this, a few seconds count for more than the neatest wires.
+HASTY = {"nslimit": "0.2", "nslimit1": "1", "mclimit": "0.1", "splines": "polyline"}
+
 
 def source(picture: Picture, stepping: bool = False) -> str:
     """DOT for a picture. For `stepping`, wires have both arrowheads, and the parts of a card have ids."""
@@ -18,11 +22,16 @@ def source(picture: Picture, stepping: bool = False) -> str:
     boxes = [box_label(wire, picture) for wire in picture.wires]
     places = rows.arrange(picture, cards, boxes)
     if places is None:
-        ranksep = "0.3" if any(boxes) else "0.55"
-        graph = look.blank("tape", rankdir="LR", nodesep="0.25", ranksep=ranksep, newrank="true")
+        graph = look.blank("tape", rankdir="LR", nodesep="0.25", ranksep="0.3" if any(boxes) else "0.5")
+        graph.graph_attr.update(_effort(picture, boxes))
+        _add_groups(graph, picture.cards, 0, cards)
     else:
         graph = look.blank("tape", layout="neato", inputscale="72", outputorder="nodesfirst")
-    _add_cards(graph, picture.cards, (), cards, places)
+        for i, (title, centre, (width, height)) in enumerate(places.frames):
+            size = {"width": f"{width / 72:.2f}", "height": f"{height / 72:.2f}", "fixedsize": "true"}
+            graph.node(f"group{i}", shape="box", pos=_at(centre), **size, **_group(title))
+        for n, label in enumerate(cards):
+            graph.node(f"card{n}", label.html, id=f"card{n}", pos=_at(places.cards[n]))
     sizes = [look.norm(wire.share) for wire in picture.wires if wire.share is not None]
     largest = max((size for size in sizes if size < math.inf), default=0.0)
     for wire in reversed(picture.wires):
@@ -35,43 +44,37 @@ def _at(point: rows.Point) -> str:
     return f"{point[0]:.0f},{-point[1]:.0f}!"
 
 
-def _add_cards(
-    graph: Any, cards: list[Card], path: tuple[str, ...], labels: list[Label], places: rows.Places | None
-) -> None:
-    """The cards whose paths start with `path`, in nested groups."""
+def _effort(picture: Picture, boxes: list[Label | None]) -> dict[str, str]:
+    """Graphviz puts a hidden node wherever a wire crosses a column, and its time grows with those, not with cards."""
+    columns = [0] * len(picture.cards)  # Counted from the right.
+    for wire in picture.wires:
+        columns[wire.source] = max(columns[wire.source], columns[wire.target] + 1 + bool(boxes[wire.number]))
+    crossings = sum(columns[wire.source] - columns[wire.target] for wire in picture.wires)
+    if crossings > MOST_CROSSINGS:
+        raise ValueError(
+            f"The wires of this picture are too long to lay out: they cross {crossings:,} columns in all, and the "
+            f"limit is {MOST_CROSSINGS:,}. Lower max_cards, to fold more of it."
+        )
+    return HASTY if crossings > HASTY_FROM else {}
+
+
+def _group(title: str) -> dict[str, str]:
+    label = f"<{look.span(title, look.FAINT, look.SMALL + 2)}>"
+    return {"label": label, "labelloc": "t", "style": "rounded,filled", "color": "#C5CCD6", "fillcolor": look.GROUP}
+
+
+def _add_groups(graph: Any, cards: list[Card], depth: int, labels: list[Label]) -> None:
+    """Cards whose paths agree as far as `depth`, in nested groups."""
     groups: dict[str, list[Card]] = {}
     for card in cards:
-        if card.path[len(path) :]:
-            groups.setdefault(card.path[len(path)], []).append(card)
+        if card.path[depth:]:
+            groups.setdefault(card.path[depth], []).append(card)
         else:
-            place = None if places is None else _at(places.cards[card.number])
-            graph.node(f"card{card.number}", labels[card.number].html, id=f"card{card.number}", pos=place)
+            graph.node(f"card{card.number}", labels[card.number].html, id=f"card{card.number}")
     for title, members in groups.items():
-        name, label = f"{len(path)}_{members[0].number}", f"<{look.span(title, look.FAINT, look.SMALL + 2)}>"
-        style = {"style": "rounded,filled", "color": "#C5CCD6", "fillcolor": look.GROUP, "labelloc": "t"}
-        if places is None:
-            with graph.subgraph(name=f"cluster_{name}") as group:
-                group.attr(label=label, margin="12", **style)
-                _add_cards(group, members, (*path, title), labels, places)
-            continue
-        # With fixed places a group is a frame behind its cards: one for each time that its module was called.
-        for i, frame in enumerate(_frames(members, labels, places)):
-            graph.node(f"group_{name}_{i}", label, shape="box", fixedsize="true", **frame, **style)
-        _add_cards(graph, members, (*path, title), labels, places)
-
-
-def _frames(members: list[Card], labels: list[Label], places: rows.Places) -> list[dict[str, str]]:
-    results = [card for card in members if card.role in ("result", "fold")]
-    frames = []
-    for _, run in itertools.groupby(enumerate(results), lambda pair: pair[1].number - pair[0]):
-        inside = {card.number for _, card in run}
-        inside |= {card.number for card in members if card not in results and card.uses[0].target in inside}
-        xs = [places.cards[n][0] + side * (labels[n].width / 2 + rows.MARGIN) for n in inside for side in (-1, 1)]
-        ys = [places.cards[n][1] + side * (labels[n].height / 2 + rows.MARGIN) for n in inside for side in (-1, 1)]
-        left, right, top, bottom = min(xs), max(xs), min(ys) - 22, max(ys)
-        size = {"width": f"{(right - left) / 72:.2f}", "height": f"{(bottom - top) / 72:.2f}"}
-        frames.append({"pos": _at(((left + right) / 2, (top + bottom) / 2)), **size})
-    return frames
+        with graph.subgraph(name=f"cluster_{depth}_{members[0].number}") as group:
+            group.attr(margin="12", **_group(title))
+            _add_groups(group, members, depth + 1, labels)
 
 
 def _add_wire(
@@ -88,6 +91,11 @@ def _add_wire(
     if backward:
         size = look.norm(wire.share) / largest if wire.share is not None and largest else 0.2
         style |= {"color": look.BACKWARD, "penwidth": f"{1.3 + 2.9 * (size if size <= 1 else 1):.1f}"}
+    source, target = picture.cards[wire.source], picture.cards[wire.target]
+    if places is None and not picture.is_scalar and target.path and source.role != "parameter":
+        # Keep the data's way straight, and leave a module a column of its own for its parameters.
+        fed = any(w.target == wire.target and picture.cards[w.source].role == "parameter" for w in picture.wires)
+        style |= {"weight": "8", "minlen": "2" if fed and source.path != target.path else None}
     stops = [f"card{wire.source}"]
     if box is not None:
         stops.append(f"box{wire.number}")

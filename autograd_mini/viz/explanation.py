@@ -42,17 +42,17 @@ class Explanation:
         picture, last = self._picture, self._picture.cards[-1]
         start = equation(gradient_of(last, picture), numbers(last.gradient))
         backward = [Formula(f"{i}. {step.text}", step.latex) for i, step in enumerate(self.steps, 1)]
+        where = "" if picture.is_scalar else f", where ∇ is the gradient of {picture.objective}"
         sections = [
             ("Forward", [forward_step(card) for card in picture.cards if card.value is not None]),
-            ("Backward" if picture.is_scalar else f"Backward, where ∇ is the gradient of {picture.objective}", []),
+            (f"Backward{where}", [start, *backward]),
         ]
-        sections[-1][1].extend([start, *backward])
         if self._wrt is not None and self.paths:
             sections.append(self._paths())
         sections.append(("Gradients", [equation(gradient_of(c, picture), numbers(c.gradient)) for c in self._ends]))
         notes = [f"{card.name}: {mark}" for card in picture.cards for mark in (*card.marks, *card.backward_marks)]
         notes += [picture.folded] * bool(picture.folded)
-        sections.append(("Notes", [Formula(note, f"&{latex.text(note)}") for note in notes]))
+        sections.append(("Notes", [Formula(note, f"&{latex.prose(note)}") for note in notes]))
         return [(title, lines) for title, lines in sections if lines]
 
     def _paths(self) -> tuple[str, list[Formula]]:
@@ -79,8 +79,7 @@ class Explanation:
         """The derivation as an `aligned` block, to put between `$$` or `\\[ \\]`. It needs amsmath."""
         rows = []
         for title, lines in self._sections():
-            heading = latex.text(title).replace("∇", r"$\nabla$").replace("Σ", r"$\Sigma$").replace("¹⁸", "$^{18}$")
-            rows += [f"&{heading}", *(line.latex for line in lines)]
+            rows += [f"&{latex.prose(title)}", *(line.latex for line in lines)]
         return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
 
     def html(self) -> str:

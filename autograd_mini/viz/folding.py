@@ -1,7 +1,8 @@
 """Cut a long tape into few enough blocks to read.
 
 A block is a stretch of the tape, so the blocks are in order too, and no folded picture has a loop. We fold
-modules first, then the middle of whatever repeats, and only then whatever is left in the middle.
+modules first, then unnamed steps into the formulas of named ones, then the middle of whatever repeats, and
+only then whatever is left in the middle.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ import numpy as np
 from ..tensor import Tensor
 
 LONGEST_PERIOD = 100
+LONGEST_FORMULA = 10  # ops
 
 
 @dataclass(slots=True)
@@ -37,7 +39,7 @@ class Block:
     stop: int
     title: str = ""
     path: tuple[str, ...] = ()
-    is_module: bool = False
+    kind: str = "ops"  # Or "module", or "formula" for the steps of one named result.
 
 
 @dataclass
@@ -68,7 +70,9 @@ def is_number(x: Any, value: Any, variables: dict[int, str]) -> bool:
     return not isinstance(x, Tensor) or not (x._requires_grad or x.name or id(x) in variables)
 
 
-def plan(nodes: list[Tensor], sources: list[Source], limit: int, keep: Tensor | None = None) -> Plan:
+def plan(
+    nodes: list[Tensor], sources: list[Source], variables: dict[int, str], limit: int, keep: Tensor | None
+) -> Plan:
     """At most `limit` cards, with `keep` on one of them."""
     if len(nodes) + len(sources) <= limit:
         return Plan([Block(i, i + 1, path=node.path) for i, node in enumerate(nodes)], sources, [], {})
@@ -76,6 +80,8 @@ def plan(nodes: list[Tensor], sources: list[Source], limit: int, keep: Tensor | 
     for depth in range(max(len(node.path) for node in nodes), 0, -1):
         if not folder.fits():
             folder.fold_modules(depth)
+    if not folder.fits():
+        folder.fold_formulas(variables)
     for ends in (max(limit // 10, 1), 1, 1, 0):
         if not folder.fits():
             folder.fold_repeats(ends)
@@ -103,7 +109,7 @@ class Folder:
         shown, private = [], defaultdict(list)
         for source in self.sources:
             fold = self.folds.get(self.starts[bisect_right(self.starts, source.first) - 1])
-            if fold is not None and source.last < fold.stop and source.x is not self.keep:
+            if fold is not None and fold.kind != "formula" and source.last < fold.stop and source.x is not self.keep:
                 private[fold.start].append(source)
             else:
                 shown.append(source)
@@ -128,9 +134,36 @@ class Folder:
         for path, run in itertools.groupby(node.path[:depth] for node in self.nodes):
             stop = start + sum(1 for _ in run)
             if len(path) == depth:
-                folds.append(Block(start, stop, path[-1] or "scope", path[:-1], is_module=True))
+                folds.append(Block(start, stop, path[-1] or "scope", path[:-1], "module"))
             start = stop
         self.merge(folds)
+
+    def fold_formulas(self, variables: dict[int, str]) -> None:
+        """Make one card of `h = tanh(w * x + b)`, if doing so everywhere is enough."""
+        if len(self.starts) > LONGEST_FORMULA * self.limit:
+            return
+        users = defaultdict(list)
+        for place, node in enumerate(self.nodes):
+            for x in node._inputs:
+                users[id(x)].append(place)
+
+        def is_named(node: Tensor) -> bool:
+            return bool(node.name) or id(node) in variables or node is self.keep or len(users[id(node)]) != 1
+
+        folds, alone = [], set(self.starts) - set(self.folds)
+        for last in sorted(place for place in alone if is_named(self.nodes[place])):
+            start, path = last, self.nodes[last].path
+            while start - 1 in alone and last - start + 1 < LONGEST_FORMULA:
+                step = self.nodes[start - 1]
+                if is_named(step) or users[id(step)][0] > last or step.path != path:
+                    break
+                start -= 1
+            if start < last:
+                folds.append(Block(start, last + 1, f"{last + 1 - start} ops", path, "formula"))
+        before = self.starts, self.folds
+        self.merge(folds)
+        if not self.fits():
+            self.starts, self.folds = before
 
     def fold_repeats(self, ends: int) -> None:
         """Fold each stretch in which the same ops come round and round, but for `ends` rounds at either end."""
@@ -143,7 +176,8 @@ class Folder:
             for i in np.argsort(-lengths, kind="stable")[: self.limit]:
                 if lengths[i] // period >= 2 * ends + 2:
                     found.append((int(lengths[i]), period, int(firsts[i])))
-        folds, claimed, bounds = [], np.zeros(len(kinds), bool), [*self.starts, len(self.nodes)]
+        folds: list[Block] = []
+        claimed, bounds = np.zeros(len(kinds), bool), [*self.starts, len(self.nodes)]
         for length, period, first in sorted(found, key=lambda repeat: (-repeat[0], repeat[1])):
             if claimed[first + period : first + length - period].any():
                 continue
@@ -161,7 +195,7 @@ class Folder:
 
     def _repeat(self, body: list[int], start: int, stop: int, rounds: int) -> Block:
         first, last = self.block(start), self.block(self.starts[bisect_right(self.starts, stop - 1) - 1])
-        if len(body) == 1 and first.is_module:
+        if len(body) == 1 and first.kind == "module":
             what = first.title if first.title == last.title else f"{first.title} … {last.title}"
         elif len(body) <= 3 and not any(place in self.folds for place in body):
             what = ", ".join(str(self.nodes[place].op) for place in body)

@@ -63,7 +63,7 @@ def _fitted(result: Value, like: Value) -> Symbol:
     if not s.ndim:
         s = Symbol("same", np.broadcast_to(s.value, np.shape(like)), s)
     core = s.core
-    if core.kind == "matmul" and [part.core.ndim for part in core.parts] == [1, 2]:
+    if core.kind == "matmul" and [part.core.ndim for part in core.parts] == [1, 2] and np.ndim(core.value) == 1:
         g, matrix = core.parts  # Vectors are columns on paper, so δ W is written Wᵀ δ.
         s = Symbol("same", s.value, matrix.T @ g)
     return symbol(fitted(s.astype(like.dtype), like, "formula"))

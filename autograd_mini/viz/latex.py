@@ -33,6 +33,11 @@ def text(words: str) -> str:
     return rf"\text{{{visible(words).translate(_TEXT)}}}"
 
 
+def prose(words: str) -> str:
+    """A line of our own words, in which the signs that pdfLaTeX has only in mathematics are set as that."""
+    return re.sub(r"[∇Σδ∞×…₀-₉⁰¹²³⁴-⁹]+", lambda signs: f"${mathematics(signs[0])}$", text(words))
+
+
 def name(words: str) -> str:
     """A letter, perhaps with a subscript, is set as mathematics, and any other name as it was typed."""
     if words.startswith("∇") and words[1:]:

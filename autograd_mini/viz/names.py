@@ -17,14 +17,10 @@ LONGEST_LIST = 64
 
 
 def callers_variables() -> dict[int, str]:
-    """What the code that called into this package calls its tensors and arrays, by their `id`."""
-    frame = inspect.currentframe()
-    while frame is not None and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
-        frame = frame.f_back
-    if frame is None:
-        return {}
+    """What the code that called `draw` or `explain` calls its tensors and arrays, by their `id`."""
+    frame = sys._getframe(2)
     local = frame.f_locals
-    variables = [(k, x) for k, x in [*local.items(), *frame.f_globals.items()] if str(k)[:1] != "_" and k != "Out"]
+    variables = [(k, x) for k, x in [*local.items(), *frame.f_globals.items()] if _is_users(str(k))]
     # Before Python 3.13 that was a snapshot, which would keep the caller's tensors alive after `del`.
     if type(local) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED and sys.getrefcount(local) <= 3:
         local.clear()
@@ -36,6 +32,11 @@ def callers_variables() -> dict[int, str]:
         for key, item in _items(str(name), x, depth=2):
             names.setdefault(id(item), key)
     return names
+
+
+def _is_users(variable: str) -> bool:
+    """A notebook keeps old results in `_` and `Out`."""
+    return variable.isidentifier() and not variable.startswith("_") and variable != "Out"
 
 
 def _items(name: str, x: Any, depth: int) -> Iterator[tuple[str, Tensor]]:
@@ -83,7 +84,7 @@ class Names:
     def _users(self, x: Any) -> str | None:
         if isinstance(x, Tensor):
             return x.name or self.variables.get(id(x))
-        base = getattr(x, "base", None)  # A layer makes one sample into a row.
+        base: Any = getattr(x, "base", None)  # A layer makes one sample into a row.
         return self.variables.get(id(x)) or (self.variables.get(id(base)) if np.size(base) == np.size(x) else None)
 
     def _ours(self, x: Any, user: Tensor | None) -> str:

@@ -55,7 +55,7 @@ class Reader:
                 f"This graph has {size:,} cards, and at most {MOST_CARDS} can be laid out. Pass max_cards="
                 f"{MOST_CARDS} or less to fold it, or draw a result from earlier in the computation."
             )
-        self.plan = folding.plan(self.nodes, sources, max_cards or size, keep)
+        self.plan = folding.plan(self.nodes, sources, variables, max_cards or size, keep)
         ends = [self.nodes[block.stop - 1] for block in self.plan.blocks]
         self.names = Names(variables, [*(source.x for source in self.plan.shown), *ends], output)
         self.cards: list[Card] = []
@@ -90,14 +90,17 @@ class Reader:
             self.card_of.update({id(source.x): pool.number for source in plan.pooled})
         for block in plan.blocks:
             records, hidden = self.nodes[block.start : block.stop], plan.inside.get(block.start, [])
-            last, spelt = records[-1], len(records) <= 3 and (block.is_module or not block.title)
+            last = records[-1]
+            spelt = not block.title or block.kind == "formula" or (block.kind == "module" and len(records) <= 3)
             formula = printed(self._expression(last, records)) if spelt else None
             card = self._add(last, "fold" if block.title else "result", names.of(last), last._value)
             card.formula, card.path, card.title = formula, block.path, look.visible(block.title)
             if not block.title and not any(map(np.ndim, last._args)):
                 rounded = [symbol(float(f"{value:.3g}")) for value in last._args]
                 card.worked = printed(formulas.forward(last, rounded))
-            if block.title and not spelt and "×" not in block.title:
+            if block.kind == "formula":
+                card.title, card.contents = "", block.title
+            elif block.title and not spelt and "×" not in block.title:
                 card.contents = folding.census(records)
             self.card_of.update(dict.fromkeys(map(id, [*records, *(source.x for source in hidden)]), card.number))
 
@@ -150,14 +153,14 @@ class Reader:
             return None
         if self.subjects[source] is not x:
             return source, target, -2
-        return source, target, -1 if self.cards[target].title or len(node._inputs) > WIDEST else i
+        return source, target, -1 if self.cards[target].role == "fold" or len(node._inputs) > WIDEST else i
 
     def _folded(self, size: int) -> str:
         folds = [block for block in self.plan.blocks if block.title]
         if not folds and not self.plan.pooled:
             return ""
-        modules = sum(block.is_module for block in folds)
-        others = sum(block.stop - block.start for block in folds if not block.is_module)
+        modules = sum(block.kind == "module" for block in folds)
+        others = sum(block.stop - block.start for block in folds if block.kind != "module")
         what = [f"{modules} module{'s' * (modules > 1)}"] * (modules > 0) + [f"{others:,} ops"] * (others > 0)
         what += [f"{len(self.plan.pooled):,} inputs"] * bool(self.plan.pooled)
         return f"Folded {' and '.join(what)}: {len(self.cards)} cards stand for {size:,}. Raise max_cards to see more."
@@ -209,9 +212,12 @@ class Reader:
     def _add_rule(self, wire: Wire, i: int) -> None:
         target, node = self.cards[wire.target], self.subjects[wire.target]
         if i < 0:
-            # A fold has one derivative if its last result is the only way out of it.
-            single = all(use.share is not None for use in target.uses)
-            if self.picture.is_scalar and single and target.gradient != 0 and np.isfinite(target.gradient):
+            if (
+                self.picture.is_scalar
+                and _has_one_exit(target)
+                and target.gradient != 0
+                and np.isfinite(target.gradient)
+            ):
                 wire.local = float(wire.share / target.gradient)
             return
         inputs, out = self._symbols(node), named(target.name, target.value)
@@ -237,7 +243,7 @@ class Reader:
                 continue
             if not np.isfinite(wire.share).all() and wire.target not in infected:
                 mark = f"{source.gradient_name} gets {_fault(wire.share)} here"
-            elif np.any(target.gradient) and not np.any(wire.share):
+            elif np.any(target.gradient) and not np.any(wire.share) and _has_one_exit(target):
                 wire.blocked, mark = True, f"passes 0 to {source.name}"
             else:
                 continue
@@ -254,6 +260,11 @@ def differentiable_inputs(node: Tensor) -> list[int]:
         for i, x in enumerate(node._inputs)
         if isinstance(x, Tensor) and x._requires_grad and (op.variadic or op.rules[i] is not None)
     ]
+
+
+def _has_one_exit(card: Card) -> bool:
+    """Whether all of the gradient enters by the result that the card shows. Only then has a fold one derivative."""
+    return all(use.share is not None for use in card.uses if use.carries)
 
 
 def _own(share: Value) -> Value:

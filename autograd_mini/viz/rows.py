@@ -12,7 +12,7 @@ from .cards import Label
 from .picture import Picture
 
 Point = tuple[float, float]
-GAP, RISE, MARGIN = 44, 44, 14
+GAP, RISE, MARGIN, HEADING = 44, 44, 14, 24
 ASPECT = 2.0
 
 
@@ -23,6 +23,7 @@ class Places:
     cards: dict[int, Point] = field(default_factory=dict)
     boxes: dict[int, Point] = field(default_factory=dict)
     bends: dict[int, list[Point]] = field(default_factory=dict)  # Of the wires that go on to the next row.
+    frames: list[tuple[str, Point, Point]] = field(default_factory=list)  # A group's name, centre and size.
     above: set[int] = field(default_factory=set)  # The leaves that stand above their row.
 
 
@@ -45,8 +46,6 @@ def arrange(picture: Picture, cards: list[Label], boxes: list[Label | None]) -> 
         n: [wire.source for wire in picture.wires if wire.target == n and wire.source not in chain] for n in chain
     }
     if len(chain) < (6 if picture.is_scalar else 2) or max(map(len, leaves.values())) > 3:
-        return None
-    if any(len(card.path) > 1 for card in picture.cards):  # Groups within groups need Graphviz's own layout.
         return None
     columns = []
     inputs = [n for n in leaves[chain[0]] if picture.cards[n].role == "input"]
@@ -82,7 +81,7 @@ class Board:
         for start in range(0, len(columns), per_row):
             row = columns[start : start + per_row]
             chain, above = [n for c in row for n in c.chain], [n for c in row for n in c.above]
-            top += 44 * any(self.picture.cards[n].path for n in chain)  # Room for the name of a group.
+            top += HEADING * any(self.picture.cards[n].path for n in chain)
             shelf = top + max((self.cards[n].height for n in above), default=0)
             rise = max((RISE + self.box(n).height * 1.3 for n in above), default=0)
             height = max(self.cards[n].height for n in chain)
@@ -99,7 +98,7 @@ class Board:
 
     def place(self, column: Column, left: float, y: float, shelf: float, rise: float, places: Places) -> float:
         """Put a column down from `left` on, and return where the next may start."""
-        cards, wire = self.cards, lambda n: self.picture.cards[n].uses[0].number
+        cards = self.cards
         gaps = [GAP + self.box(n).width * 1.25 for n in column.chain]
         below = sum(cards[n].width for n in column.chain) + sum(gaps[:-1])
         over = sum(cards[n].width + 2 * MARGIN for n in column.above) - 2 * MARGIN
@@ -110,7 +109,7 @@ class Board:
             places.cards[n] = x + cards[n].width / 2, y
             x += cards[n].width + gap
             if self.box(n).html:
-                places.boxes[wire(n)] = x - gap / 2 + 4, y
+                places.boxes[self.picture.cards[n].uses[0].number] = x - gap / 2 + 4, y
         right, x = x, left
         for n in column.above:
             target = places.cards[self.picture.cards[n].uses[0].target][0]
@@ -119,5 +118,12 @@ class Board:
             places.cards[n] = middle, shelf - cards[n].height / 2
             x += cards[n].width + 2 * MARGIN
             if self.box(n).html:
-                places.boxes[wire(n)] = middle, shelf + rise / 2 + 4
+                places.boxes[self.picture.cards[n].uses[0].number] = middle, shelf + rise / 2 + 4
+        if path := self.picture.cards[column.chain[0]].path:
+            edges = [(places.cards[n], cards[n], side) for n in (*column.chain, *column.above) for side in (-1, 1)]
+            xs = [x + side * (card.width / 2 + MARGIN) for (x, _), card, side in edges]
+            ys = [y + side * (card.height / 2 + MARGIN) for (_, y), card, side in edges]
+            top, bottom = min(ys) - HEADING, max(ys)
+            centre = (min(xs) + max(xs)) / 2, (top + bottom) / 2
+            places.frames.append((" / ".join(path), centre, (max(xs) - min(xs), bottom - top)))
         return right

@@ -37,7 +37,7 @@ class Step:
 
 
 def words(text: str) -> Formula:
-    return Formula(text, latex.text(text))
+    return Formula(text, latex.prose(text))
 
 
 def numbers(array: Value) -> Formula:

@@ -35,6 +35,9 @@ class Symbol(NDArrayOperatorsMixin, Abstract):
     """`kind` is "name", "number", "notation", "same" (a change not worth printing) or a function's name."""
 
     def __init__(self, kind: str, value: Value, *parts: Symbol, text: str = "", **options: Any) -> None:
+        if type(value) is np.ndarray:  # It may be the tape's own, and a user's rule may try to write into it.
+            value = value.view()
+            value.flags.writeable = False
         self.kind, self.value, self.parts, self.text, self.options = kind, value, parts, text, options
 
     @property

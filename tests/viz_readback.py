@@ -1,0 +1,119 @@
+"""Read pictures and formulas back as a person would: from the text alone."""
+
+import re
+import unicodedata
+import xml.etree.ElementTree as ET
+
+import numpy as np
+
+import autograd_mini as ag
+
+SVG = "{http://www.w3.org/2000/svg}"
+RAISED = "[⁻⁰¹²³⁴-⁹]+"
+NUMBER = rf"\d+(?:\.\d+)?(?:×10{RAISED})?"
+RELATIONS = {
+    "<": np.less,
+    "≤": np.less_equal,
+    ">": np.greater,
+    "≥": np.greater_equal,
+    "=": np.equal,
+    "≠": np.not_equal,
+    "and": np.logical_and,
+    "or": np.logical_or,
+}
+
+
+def number(text):
+    text = unicodedata.normalize("NFKC", text.strip("() ")).replace("−", "-").replace("×10", "e")
+    return float(text.replace("∞", "inf"))
+
+
+def texts(element):
+    found = [(text.text or "").replace("\xa0", " ").strip() for text in element.iter(f"{SVG}text")]
+    return [text for text in found if text]
+
+
+def nodes(drawing, prefix):
+    """The lines of text of each node whose id starts with `prefix`."""
+    groups = ET.fromstring(drawing.svg()).iter(f"{SVG}g")
+    return {g.get("id"): texts(g) for g in groups if g.get("id", "").startswith(prefix)}
+
+
+def cards(drawing):
+    """The lines of each card, by the name on it."""
+    return {lines[0].split(" = ")[0]: lines for lines in nodes(drawing, "card").values()}
+
+
+def evaluate(formula, names):
+    reader = FormulaReader(formula, names)
+    value = reader.sum()
+    assert reader.tokens == ["end"], f"cannot read {formula!r} from {reader.tokens}"
+    return value
+
+
+class FormulaReader:
+    def __init__(self, formula, names):
+        self.names = names
+        self.tokens = [*re.findall(rf"{NUMBER}|{RAISED}|Σ[₀-₉,]*|∇?[A-Za-zσδ][A-Za-z_0-9₀-₉]*|\S", formula), "end"]
+
+    def take(self, *options):
+        return self.tokens.pop(0) if self.tokens[0] in options else None
+
+    def closed_by(self, end):
+        value = self.sum()
+        assert self.take(end), f"expected {end} before {self.tokens}"
+        return value
+
+    def sum(self):
+        value = -self.product() if self.take("−") else self.product()
+        while sign := self.take("+", "−"):
+            value = value + self.product() if sign == "+" else value - self.product()
+        return value
+
+    def product(self):
+        value = self.power()
+        while True:
+            if sign := self.take("·", "⊙", "/"):
+                value = value / self.power() if sign == "/" else value * self.power()
+            elif self.tokens[0] in self.names or self.tokens[0] == "(":
+                right = self.power()
+                value = np.outer(value, right) if value.ndim == 1 and right.shape[:-1] == (1,) else value @ right
+            else:
+                return value
+
+    def power(self):
+        value = self.atom()
+        if re.fullmatch(RAISED, self.tokens[0]):
+            return value ** number(self.tokens.pop(0))
+        if self.take("ᵀ"):
+            return np.swapaxes(np.atleast_2d(value), -1, -2) if value.ndim > 1 else value[None]
+        return value ** self.atom() if self.take("^") else value
+
+    def atom(self):
+        token = self.tokens.pop(0)
+        if token in self.names:
+            return np.asarray(self.names[token], float)
+        if token[0].isdigit():
+            return np.float64(number(token))
+        if token == "(":
+            return self.closed_by(")")
+        if token == "|":
+            return abs(self.closed_by("|"))
+        if token == "‖":
+            return np.linalg.norm(self.closed_by("‖"))
+        if token == "√":
+            return np.sqrt(self.atom())
+        if token == "[":
+            left, relation = self.sum(), RELATIONS[self.tokens.pop(0)]
+            return relation(left, self.closed_by("]")).astype(float)
+        assert self.take("("), f"unknown name {token}"
+        args = [self.sum()]
+        while self.take(","):
+            args.append(self.sum())
+        assert self.take(")")
+        if token[0] == "Σ":
+            axes = tuple(int(number(axis)) for axis in token[1:].split(",")) if token[1:] else None
+            return args[0].sum(axes, keepdims=True)
+        return np.asarray(
+            ag.sigmoid(*args) if token == "σ" else (getattr(np, token, None) or getattr(ag, token))(*args)
+        )
