@@ -120,6 +120,8 @@ def fit(
     1.0
     """
     _check_settings(model, loss, epochs, batch_size, l2)
+    if optimizer is not None and not isinstance(optimizer, Optimizer):
+        raise TypeError(f"Make the optimizer first, as in nn.Adam(model.parameters(), lr=0.01). Got {optimizer!r}.")
     x, d = datasets.checked(x, d, "training")
     held_out = None if validation is None else datasets.checked(*_pair(validation), "validation")
     with _in_mode(model, training=False):
@@ -178,7 +180,7 @@ def _in_mode(model: Module, training: bool) -> Iterator[None]:
 @contextmanager
 def _kept_finite(optimizer: Optimizer) -> Iterator[None]:
     """A step refuses NaN, but it can still overflow. Then go back to the weights that we had before."""
-    tensors = [t for group in getattr(optimizer, "groups", [optimizer.params]) for t in group]
+    tensors = [t for group in optimizer.groups for t in group]
     saved = [t.data.copy() for t in tensors]
     advice = "Training diverged, and the model has finite weights from an earlier step. Lower the learning rate"
     try:

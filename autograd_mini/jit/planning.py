@@ -182,7 +182,8 @@ class Planner:
     def product(self, node: Node) -> None:
         batch, (m, n), k = node.shape[:-2], node.shape[-2:], node.args[0].shape[-1]
         a, b = map(self.ref, node.args)
-        if not self.is_native(node.dtype) or node.dtype.kind != "f" or not 0 < m * n * k < LARGE_PRODUCT:
+        is_small = node.size * k > 0 and m * n * k < LARGE_PRODUCT
+        if not (is_small and self.is_native(node.dtype) and node.dtype.kind == "f"):
             self.numpy("matmul", np.matmul, [a, b], self.result(node))
             return
         assert self.target is not None
@@ -221,8 +222,8 @@ def _is_turned(ref: Ref) -> bool:
 
 def _in_numpy(node: Node) -> Callable[..., Any]:
     """A function of the operands and, last, the array for the result."""
-    if isinstance(getattr(np, node.op, None), np.ufunc):
-        return getattr(np, node.op)  # type: ignore[no-any-return]
+    if isinstance(ufunc := getattr(np, node.op, None), np.ufunc):
+        return lambda *arrays: ufunc(*arrays[:-1], out=arrays[-1])
     function: Callable[..., Any]
     if node.op == "call":
         function = node.params.function

@@ -269,6 +269,7 @@ class Function:
     @contextlib.contextmanager
     def loop(self, count: int | str, carried: list[Vector] | None = None) -> Iterator[int | str]:
         """Run the body `count` times, at least once. It may replace the items of `carried`, such as running sums."""
+        assert count != 0
         if count == 1:
             yield 0
             return

@@ -1,0 +1,166 @@
+"""Time autograd-mini beside its peers, each in its own process, and print the tables of docs/performance.md.
+
+    pip install ".[bench]" && python benchmarks/compare.py --chart docs/pictures/speed.png
+
+All must compute the same numbers. The libraries take turns, round after round. A ratio is between the best
+times, and the range beside it is that of the rounds' own ratios.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import scalars
+import steps
+from workloads import CASES, LARGE, SMALL
+
+EAGER, JIT, FIT, *PEERS, PRODUCTS = steps.CONTENDERS
+EAGER_PEERS, JAX, SCAN = PEERS[:4], PEERS[-2], PEERS[-1]
+
+
+def measure(*job):
+    return json.loads(subprocess.check_output([sys.executable, Path(__file__).with_name("worker.py"), *job]))
+
+
+def table(head, rows):
+    print("\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *rows]), end="\n\n", flush=True)
+
+
+def number(x):
+    return f"{x:,.0f}" if x >= 100 else f"{x:.1f}" if x >= 10 else f"{x:.2f}"
+
+
+def ratio(theirs, ours):
+    each = np.divide(theirs, ours)
+    return f"**{number(min(theirs) / min(ours))}** ({number(each.min())}–{number(each.max())})"
+
+
+def training_steps(rounds, chart):
+    runs = [{name: measure("step_times", name, *CASES) for name in steps.CONTENDERS} for _ in range(rounds)]
+    for case in CASES:
+        losses = {name: result[case]["loss"] for name, result in runs[0].items() if name != PRODUCTS}
+        if not np.allclose(list(losses.values()), losses[EAGER], rtol=2e-4):
+            sys.exit(f"The libraries disagree on {case}: {losses}")
+    times = {name: {case: np.array([run[name][case]["seconds"] for run in runs]) for case in CASES} for name in runs[0]}
+    table(
+        ["µs a step", *CASES], [[name, *(number(1e6 * t.min()) for t in row.values())] for name, row in times.items()]
+    )
+
+    def fastest(names, case):
+        return min((times[name][case] for name in names), key=min)
+
+    pairs = {
+        "eager, against the fastest eager peer": (EAGER, EAGER_PEERS),
+        "`jit`, against `jax.jit`": (JIT, [JAX]),
+        "`fit`, against `jax.lax.scan`": (FIT, [SCAN]),
+    }
+    rows = []
+    for label, (ours, theirs) in pairs.items():
+        mean = statistics.geometric_mean(fastest(theirs, case).min() / times[ours][case].min() for case in SMALL)
+        rows.append([label, *(ratio(fastest(theirs, case), times[ours][case]) for case in CASES), number(mean)])
+    table(["times as fast", *CASES, "mean of the first five"], rows)
+    rows = [
+        [f"{ours}: times as fast as the fastest peer", *(ratio(fastest(PEERS, c), times[ours][c]) for c in LARGE)]
+        for ours in (JIT, FIT)
+    ]
+    rows += [
+        [f"{ours}: time over that of the products", *(ratio(times[ours][c], times[PRODUCTS][c]) for c in LARGE)]
+        for ours in (JIT, FIT)
+    ]
+    table(["large networks", *LARGE], rows)
+    if chart:
+        draw(
+            {
+                label: [fastest(theirs, c).min() / times[ours][c].min() for c in CASES]
+                for label, (ours, theirs) in pairs.items()
+            },
+            chart,
+        )
+
+
+def draw(ratios, path):
+    import matplotlib.pyplot as plt
+
+    figure, axes = plt.subplots(figsize=(10, 4), layout="constrained")
+    for i, ((label, values), colour, hatch) in enumerate(
+        zip(ratios.items(), ("#CFE6F7", "#005A8F", "#FFB880"), ("", "", "//"))
+    ):
+        bars = axes.bar(
+            np.arange(len(CASES)) + 0.29 * (i - 1), values, 0.27, color=colour, hatch=hatch, edgecolor="#333"
+        )
+        bars.set_label(label.replace("`", ""))
+        axes.bar_label(bars, fmt="%.1f", fontsize=10)
+    axes.axhline(1, color="#333", linestyle=":", zorder=0, label="level with the peer")
+    axes.set_xticks(range(len(CASES)), CASES, fontsize=12)
+    axes.set_ylabel("times as fast as the peer", fontsize=12)
+    axes.set_title("One training step, from small networks to large", fontsize=14)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, fontsize=11)
+    figure.savefig(path, dpi=110)
+
+
+def in_turns(rounds, job, names, *rest):
+    runs = [[measure(job, name, *rest) for name in names] for _ in range(rounds)]
+    return list(zip(*runs))
+
+
+def the_rest(rounds):
+    rows = []
+
+    def row(label, ours, peer, theirs, unit="ms", scale=1e3):
+        rows.append([label, *(f"{number(scale * min(x))} {unit}" for x in (ours, theirs)), peer, ratio(theirs, ours)])
+
+    results = in_turns(rounds, "scalar_time", scalars.CONTENDERS)
+    if not np.allclose([result[0]["numbers"] for result in results], results[0][0]["numbers"]):
+        sys.exit(f"The libraries disagree on the scalar network: {results}")
+    eager, jit, micrograd, casadi = ([run["seconds"] for run in result] for result in results)
+    row("scalar network, eager", eager, "micrograd", micrograd)
+    row("scalar network, `jit`", jit, "micrograd", micrograd)
+    row("scalar network, `jit`", jit, "CasADi", casadi)
+    row(
+        "scalar network, first `jit` call",
+        [run["first"] for run in results[1]],
+        "4 micrograd steps",
+        4 * np.array(micrograd),
+    )
+    for case in SMALL:
+        ours, theirs = in_turns(rounds, "first_call", [JIT, JAX], case)
+        row(f"first `jit` call, {case}", ours, JAX, theirs)
+    ours, theirs = in_turns(rounds, "digits", ["autograd-mini", "scikit-learn"])
+    label = f"100 epochs on digits, with compiling ({ours[0]['accuracy']:.1%} right)"
+    row(
+        label,
+        [run["seconds"] for run in ours],
+        f"scikit-learn ({theirs[0]['accuracy']:.1%})",
+        [run["seconds"] for run in theirs],
+    )
+    ours, theirs = in_turns(rounds, "import_time", ["autograd_mini, nn", "numpy"])
+    row("`import autograd_mini, nn`", ours, "`import numpy`", theirs)
+    theirs = measure("peak_memory", PEERS[2])[1:]
+    for name in (EAGER, JIT):
+        early, late = measure("peak_memory", name)
+        row(
+            f"peak memory, mnist, {name.split()[-1]} ({early:.0f} MiB at a tenth of the steps)",
+            [late],
+            "PyTorch",
+            theirs,
+            "MiB",
+            1,
+        )
+    table(["", "ours", "theirs", "peer", "theirs over ours"], rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--chart", help="where to save the chart")
+    parser.add_argument("--only", choices=["steps", "rest"])
+    options = parser.parse_args()
+    if options.only != "rest":
+        training_steps(options.rounds, options.chart)
+    if options.only != "steps":
+        the_rest(options.rounds)
