@@ -50,13 +50,14 @@ def photograph_page(path):
         page = browser.new_page(viewport={"width": 1280, "height": 680})
         page.set_content(ag.explain(e).html())
         page.fill("#slider", "8")
+        page.locator("#slider").blur()
         page.screenshot(path=path)
 
 
 def shrink(path):
     image = Image.open(path).convert("RGB")
     image.thumbnail((WIDEST, WIDEST), Image.Resampling.LANCZOS)
-    image.quantize(256, dither=Image.Dither.NONE).save(path, optimize=True)
+    image.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(path, optimize=True)
 
 
 if __name__ == "__main__":

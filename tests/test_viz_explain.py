@@ -57,7 +57,7 @@ def test_many_paths_are_counted_and_the_largest_are_shown():
     assert f"the other {2**50 - 6:,} together:  1" in str(explanation)
     for _ in range(50):
         y = y + y
-    assert "over 10¹⁸ paths" in str(ag.explain(y, x))
+    assert "Over 10¹⁸ paths" in str(ag.explain(y, x))
 
 
 def test_paths_between_tensors_add_up():

@@ -125,6 +125,12 @@ def test_a_users_op_is_shown_by_its_name_or_notation():
     assert all(part in text for part in ("v₁ = cube(x)", "3·x²", "v₂ = ⟨v₁⟩ =", "y = ⟨v₂⟩/4 ="))
 
 
+def test_a_notation_that_does_not_fit_is_named():
+    op = ag.primitive(np.sin, lambda g, out, x: g * np.cos(x), notation="sin {1}")
+    with pytest.raises(ValueError, match=r"'sin \{1\}' does not fit"):
+        ag.draw(op(ag.Tensor(1.0)))
+
+
 def test_a_rule_that_cannot_be_printed_falls_back_to_a_partial_derivative():
     opaque = ag.primitive(math.sin, lambda g, out, x: g * math.cos(x), name="opaque")
     x = ag.Tensor(2.0)

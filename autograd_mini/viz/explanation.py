@@ -62,15 +62,16 @@ class Explanation:
             product = [" × ".join(map(look.factor, route.factors)), " = "] if len(route.factors) > 1 else []
             share = join(*product, numbers(route.share))
             lines.append(Formula(f"{stops.text}:  {share.text}", rf"{stops.latex} &:\ {share.latex}"))
-        count = f"{self.path_count:,}" if self.path_count < paths.MOST_COUNTED else "over 10¹⁸"
+        counted = self.path_count < paths.MOST_COUNTED
+        count = f"The {self.path_count:,}" if counted else "Over 10¹⁸"
         if self.path_count > len(self.paths):
             rest = numbers(end.gradient - sum(route.share for route in self.paths))
-            others = f" {self.path_count - len(self.paths):,}" * (self.path_count < paths.MOST_COUNTED)
-            label = words(f"the other{others} together")
+            others = f"other {self.path_count - len(self.paths):,}" if counted else "others"
+            label = words(f"the {others} together")
             lines.append(Formula(f"{label.text}:  {rest.text}", rf"{label.latex} &:\ {rest.latex}"))
         if self.path_count == 1:
             return f"The one path to {end.name}", lines
-        return f"The {count} paths to {end.name}, whose shares add up to its gradient", lines
+        return f"{count} paths to {end.name}, whose shares add up to its gradient", lines
 
     def __repr__(self) -> str:
         return "\n\n".join("\n  ".join([title, *(line.text for line in lines)]) for title, lines in self._sections())

@@ -17,6 +17,7 @@ PARAMETER, RESULT, GROUP, HIGHLIGHT, ALARM = "#CFE6F7", "#E8ECF1", "#F7F9FB", "#
 # Verdana has nearly DejaVu's widths, so an SVG laid out with one still fits where only the other is installed.
 FONT = "DejaVu Sans,Verdana,sans-serif"
 LARGE, SMALL = 20, 16
+LONGEST = 300  # Characters on a line. Graphviz cannot read a very long one.
 
 _SUB = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 _SUPER = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
@@ -97,7 +98,7 @@ def width(text: str, size: float = LARGE) -> float:
 
 def span(text: str, colour: str = INK, size: int = LARGE, bold: bool = False) -> str:
     """Any text as part of a label. Graphviz drops a whole label that has an empty element, hence the space."""
-    escaped = visible(text).translate(_ESCAPES) or " "
+    escaped = visible(text[:LONGEST] + "…" * (len(text) > LONGEST)).translate(_ESCAPES) or " "
     return f'<FONT COLOR="{colour}" POINT-SIZE="{size}">{f"<B>{escaped}</B>" if bold else escaped}</FONT>'
 
 

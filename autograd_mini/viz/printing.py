@@ -72,7 +72,13 @@ def printed(symbol: Symbol) -> Formula:
         case "option", _:
             return plain(s.text)
         case "notation", _:
-            return _notation(s.text, parts, s.options)
+            try:
+                return _notation(s.text, parts, s.options)
+            except (ValueError, IndexError):
+                raise ValueError(
+                    f"The notation {s.text!r} does not fit its op. Write its inputs as {{0}} to "
+                    f"{{{len(parts) - 1}}}, its options by name, and a brace of its own doubled."
+                ) from None
         case "add", [a, b]:
             return join(a.within(SUM), " + ", _signless(b, SUM), binding=SUM)
         case "subtract", [a, b]:

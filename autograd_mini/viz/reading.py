@@ -232,11 +232,12 @@ class Reader:
 
     def _mark(self) -> None:
         """Say where NaN, infinity and zero gradients start, and not wherever they spread to."""
-        bad = [card.value is not None and not np.isfinite(card.value).all() for card in self.cards]
-        infected = {wire.target for wire in self.wires if bad[wire.source]}
-        for card in self.cards:
-            if bad[card.number] and card.number not in infected:
-                card.marks.append(f"{_fault(card.value)} starts here")
+        faulty = {card: _fault(card.value) for card in self.cards if card.value is not None}
+        given = {(wire.target, faulty.get(self.cards[wire.source])) for wire in self.wires}
+        infected = {target for target, fault in given if fault}
+        for card, fault in faulty.items():
+            if fault and (card.number, fault) not in given and (card.number, "NaN") not in given:
+                card.marks.append(f"{fault} starts here")
         for wire in self.wires:
             source, target = self.cards[wire.source], self.cards[wire.target]
             if wire.share is None or not np.size(wire.share) or not np.isfinite(target.gradient).all():
@@ -276,7 +277,7 @@ def _own(share: Value) -> Value:
 
 
 def _fault(array: Value) -> str:
-    return "NaN" if np.isnan(array).any() else "∞"
+    return "NaN" if np.isnan(array).any() else "∞" if np.isinf(array).any() else ""
 
 
 def _check(output: Any, max_cards: Any) -> None:

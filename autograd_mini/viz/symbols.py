@@ -185,7 +185,7 @@ def combine(kind: str, value: Value, *parts: Symbol, **options: Any) -> Symbol:
     tidy = _tidied(kind, *parts) if parts and not options else None
     if tidy is not None:
         return Symbol("same", value, tidy)
-    if all(part.kind == "number" for part in parts) and kind in ("add", "subtract", "multiply", "negative"):
+    if all(part.kind == "number" for part in parts) and kind in ("add", "subtract", "multiply", "negative", "invert"):
         return Symbol("number", value)
     return Symbol(kind, value, *parts, **_values(options))
 
@@ -213,6 +213,8 @@ def _tidied(kind: str, a: Symbol, *rest: Symbol) -> Any:
             return Symbol("matmul", np.outer(a.value, b.value), a.core, Symbol("T", b.value, b.core))
         case (("divide" | "power"), _, _) if b.equals(1):
             return a
+        case "divide", _, _ if a.equals(0) and np.all(b.value != 0):
+            return a
         case "power", _, _ if b.equals(0):
             return symbol(1)
         case (("add" | "subtract"), _, _) if b.equals(0):
@@ -221,6 +223,10 @@ def _tidied(kind: str, a: Symbol, *rest: Symbol) -> Any:
             return a
         case (("invert" | "logical_not"), inner, _) if inner in OPPOSITES:
             return getattr(np, OPPOSITES[inner])(*a.core.parts)
+        case (("invert" | "logical_not"), "name", _):
+            return 1 - a
+        case "where", "number", _:
+            return b if a.core.value else rest[1]
         case "where", _, _ if a.dtype == bool and rest[1].equals(0) and np.isfinite(b.value).all():
             return b * a
         case "where", _, _ if a.dtype == bool and b.equals(0) and np.isfinite(rest[1].value).all():
