@@ -1,4 +1,4 @@
-"""The networks that are timed, and the clock. A step is SGD in float32 on sigmoid layers and a softmax cross-entropy."""
+"""The networks that are timed, and the clock. A step is SGD in float32, with sigmoids and a softmax cross-entropy."""
 
 import itertools
 import time

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import gc
+import itertools
 import threading
 import types
 from collections.abc import Callable
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 R = TypeVar("R")
 
-MOST_VERSIONS = 64  # The least recently used is dropped.
+MOST_VERSIONS, MOST_BYTES = 64, 256 * 2**20  # Past either, the least recently used go, down to the last four.
 MOST_RETRACES = 25  # in a row, for reasons other than shapes
 
 # One trace at a time, since each puts tracers in place of the arrays that its function can see.
@@ -85,7 +86,7 @@ class Compiled(Generic[P, R]):
         return None
 
     def _put_first(self, version: Version) -> None:
-        self.versions = [version, *(other for other in self.versions if other is not version)][:MOST_VERSIONS]
+        self.versions = [version, *(other for other in self.versions if other is not version)]
         self.latest = version.call
 
     def _compile(self, miss: Miss, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -108,6 +109,8 @@ class Compiled(Generic[P, R]):
             if collecting:
                 gc.enable()
         self.traces += 1
+        totals = itertools.accumulate(other.nbytes for other in self.versions[: MOST_VERSIONS - 1])
+        self.versions = self.versions[: max(3, sum(total + version.nbytes <= MOST_BYTES for total in totals))]
         self._put_first(version)
         result = version.call(args, kwargs)
         if type(result) is Miss and result is not FAILED:

@@ -6,15 +6,17 @@ stand-ins' `.data` and `.grad` is then what the compiled function must do to the
 
 from __future__ import annotations
 
+from contextvars import Context
 from typing import Any, NoReturn
 
 import numpy as np
 
+from ..ops import is_saturated
 from ..ops.indexing import scatter_add, take_elements
 from ..tape import Op
 from ..tensor import Tensor, Untouched, next_order
 from ..values import Abstract, Value
-from .errors import JitError, NeedsNumbers, here
+from .errors import JitError, NeedsNumbers, Replay, here
 from .program import Node, Program
 from .tracer import Tracer
 
@@ -27,6 +29,8 @@ class StandIn(Tensor):
     """Takes the place of `real`. Its gradient becomes an input only if it is read before it is reset."""
 
     def __init__(self, trace: Trace, real: Tensor) -> None:
+        if real._logits is not None and Context().run(is_saturated, real):
+            raise Replay  # Its logits are outside the trace.
         value = real._value if real._data is None else real._data[()]
         self.trace, self.real, self.first = trace, real, trace.input(value)
         self._start(self.first, real.name, real._requires_grad)

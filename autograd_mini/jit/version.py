@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..context import mode
+from ..ops import is_saturated
 from ..tensor import Tensor, _aligned, leaf
 from ..trees import leaves, refill
 from . import native
@@ -24,6 +25,7 @@ from .recording import Recording
 from .trace import UNREAD, StandIn
 from .tracer import Tracer
 
+MOST_LISTED = 2000  # Nodes that are kept for `describe`.
 LARGE = 2**16  # Bytes from which pointing the kernels at an array beats copying it.
 
 
@@ -38,7 +40,7 @@ class Bond(NamedTuple):
 
 
 def signature(t: Tensor) -> tuple[Any, ...]:
-    return t.shape, t.dtype, t._requires_grad, t._op is None
+    return t.shape, t.dtype, t._requires_grad, t._op is None, t._logits is not None and is_saturated(t)
 
 
 class Version:
@@ -62,8 +64,8 @@ class Version:
         written = [(found, new) for found, old, new in recording.arrays if new is not old]
         roots = [output.node for output in self.outputs] + [new for _, new in written]
         roots += [node for change in changes.values() for node in change if isinstance(node, Node)]
-        self.nodes = needed(self.trace.program.nodes, roots)
-        live = set(self.nodes)
+        nodes = needed(self.trace.program.nodes, roots)
+        live, self.nodes = set(nodes), nodes[:MOST_LISTED]
         for found, old, _ in recording.arrays:
             self.arguments[found.source] = self._read(old, found.name) if old in live else None
         bonds = [self._bond(t, name, changes.get(t), live) for t, name in self._tensors().items()]
@@ -71,9 +73,7 @@ class Version:
             self._write_back(found.name, new, [other.name for other, _, _ in recording.arrays if other is not found])
 
         target = native.host()
-        steps = deliver(
-            Planner(self.nodes, self.inputs, [output.node for output in self.outputs], target), self.outputs
-        )
+        steps = deliver(Planner(nodes, self.inputs, [output.node for output in self.outputs], target), self.outputs)
         self.executable = Executable(steps, list(self.views.values()), target)
         self.can_repeat &= self.executable.is_native
         self.source = self._source(bonds, result)
@@ -86,7 +86,15 @@ class Version:
         }  # fmt: skip
         exec(compile(self.source, "<compiled by jit>", "exec"), namespace)
         self.call = namespace.pop("call")
-        del self.watch, self.trace  # They hold the user's objects, and every number of the traced call.
+        self.nbytes = self.executable.arena.nbytes + sum(
+            ref.buffer.nbytes for b in bonds for ref in (b.data, b.grad) if ref
+        )
+        del (
+            self.watch,
+            self.trace,
+            self.inputs,
+            self.outputs,
+        )  # They hold the user's objects, and every number of the traced call.
 
     # ---- Arrays in and out
 
@@ -218,7 +226,7 @@ class Version:
     def describe(self, detail: str | None) -> str:
         steps = self.executable.steps
         if detail == "program":
-            return listing(self.nodes)
+            return listing(self.nodes) + "\n…" * (len(self.nodes) == MOST_LISTED)
         if detail == "guards":
             return self.source
         if detail == "llvm" and (target := native.host()):

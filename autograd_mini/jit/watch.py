@@ -191,7 +191,7 @@ class Watch:
             for f in (x.forward, *x.rules):
                 if isinstance(f, types.FunctionType) and not is_ours(f.__globals__):
                     self.visit(self.constant(f), f, x.name, state.nowhere)
-        elif hasattr(x, "__dict__") and "__wrapped__" in vars(x):  # a compiled or a cached function
+        elif not self.is_users({"__name__": type(x).__module__}) and hasattr(x, "__wrapped__"):  # compiled or cached
             self.visit(f"{name}.__wrapped__", x.__wrapped__, label, state.nowhere)
         elif hasattr(x, "__dict__") or hasattr(x, "__slots__"):
             self.instance(name, x, label)
@@ -254,7 +254,10 @@ class Watch:
         if users:
             self.codes.append(code)
             self.dynamic |= not DYNAMIC.isdisjoint(code.co_names)
-            found = [i.argval for i in dis.get_instructions(code) if i.opname.endswith("_GLOBAL")]
+            instructions = list(dis.get_instructions(code))
+            found = [i.argval for i in instructions if i.opname.endswith("_GLOBAL")]
+            for module in (i.argval for i in instructions if i.opname == "IMPORT_NAME" and i.argval in sys.modules):
+                self.visit(self.constant(sys.modules[module]), sys.modules[module], module, state.nowhere)
         for inner in code.co_consts:
             if isinstance(inner, types.CodeType):
                 found += self.read(inner, users)
