@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import linecache
+import os
 import sys
-import sysconfig
 from typing import Any
-
-LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
 
 class JitError(RuntimeError):
@@ -28,6 +26,11 @@ def is_ours(namespace: dict[str, Any]) -> bool:
     return package == "autograd_mini" or hasattr(sys.modules.get(package), "__jit_stable__")
 
 
+def is_installed(file: str) -> bool:
+    """Whether a file belongs to Python itself or to an installed package."""
+    return "site-packages" in file or "dist-packages" in file or file.startswith(os.path.dirname(os.__file__))
+
+
 def quoted(file: str, line: int) -> str:
     return f'\n  File "{file}", line {line}\n    {linecache.getline(file, line).strip()}'.rstrip()
 
@@ -42,5 +45,5 @@ def here() -> str:
         elif frame.f_code.co_name == "traced_call":
             break
         frame = frame.f_back
-    own = [place for place in outside if not place[0].startswith(LIBRARY_FOLDERS)] or outside
+    own = [place for place in outside if not is_installed(place[0])] or outside
     return quoted(*own[0]) if own else ""

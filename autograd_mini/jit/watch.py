@@ -23,7 +23,7 @@ from ..tape import Op
 from ..tensor import Tensor
 from ..values import numeric
 from . import state
-from .errors import LIBRARY_FOLDERS, is_ours
+from .errors import is_installed, is_ours
 from .state import ATOMS, GENERATORS, MISSING, Place, generator_place
 
 Put = Callable[[Any], None]
@@ -217,7 +217,7 @@ class Watch:
         package = str(namespace.get("__name__")).partition(".")[0]
         if is_ours(namespace) or package in sys.stdlib_module_names:
             return False
-        installed = str(namespace.get("__file__")).startswith(LIBRARY_FOLDERS)
+        installed = is_installed(str(namespace.get("__file__")))
         uses_us = installed and any(x is sys.modules["autograd_mini"] or x is Tensor for x in namespace.values())
         return not installed or uses_us or package in (self.package, "__main__")
 
