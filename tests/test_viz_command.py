@@ -41,6 +41,7 @@ def test_formulas(arguments, expected, capsys):
         ([], "required"),
         ([""], "no variable"),
         (["1 + 2"], "no variable"),
+        (["[x, x]", "x=1"], "several results"),
         (["x + z", "x=1"], "z has no value"),
         (["x", "x=1", "q=2"], "does not use q"),
         (["x", "x"], "name=value"),

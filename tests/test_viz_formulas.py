@@ -63,6 +63,15 @@ def test_each_elementwise_rule(op, shape):
         (ag.transpose, [(2, 3)]),
         (ag.mean, [(2, 3)]),
         (ag.max, [(2, 3)]),
+        *[
+            (f, [(4,)])
+            for f in (ag.min, ag.prod, ag.norm, ag.var, ag.std, ag.logsumexp, ag.gelu, ag.elu, ag.leaky_relu)
+        ],
+        (ag.linalg.det, [(3, 3)]),
+        (ag.linalg.inv, [(3, 3)]),
+        (ag.linalg.solve, [(3, 3), (3, 2)]),
+        (ag.linalg.solve, [(3, 3), (3,)]),
+        (lambda a: ag.clip(a, 1, 1.6), [(6,)]),
         (lambda a: a**3, [(3,)]),
         (lambda a: 2**a, [(3,)]),
         (lambda a: -1 / a, [(3,)]),
@@ -89,6 +98,30 @@ def test_rules_between_tensors(f, shapes):
 def test_rules_of_losses(loss, output):
     u, d = ag.Tensor([[0.3, -1.0], [0.5, 2.0], [0.1, 0.0]], "u"), np.array([[1.0, 0], [0, 1], [0, 1]])
     assert check_every_rule(loss(output(u).named("z"), d).named("E"), u=u, d=d).steps
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda a: ag.linalg.cholesky(a @ a.T),
+        lambda a: ag.linalg.slogdet(a)[1],
+        lambda a: ag.einsum("ij,kj,kl->il", a, a, a),
+        lambda a: ag.convolve(a[0], a[1]),
+        lambda a: ag.cumprod(a, 1) + ag.cumsum(a, 0),
+        lambda a: ag.pad(a, 1)[[0, 2, 2], 1:],
+        lambda a: ag.sort(a) * ag.tile(a[0], (3, 1)),
+        lambda a: ag.norm(a, axis=0) + ag.std(a, axis=1) + ag.logsumexp(a, 0),
+        lambda a: a.at[0].set(a[1] * a[2]),
+        lambda a: ag.gradients((a[[0, 0]] ** 3).sum(), [a])[0],
+    ],
+)
+def test_other_ops_are_explained_with_the_engines_gradient(f):
+    a = ag.Tensor(np.random.default_rng(2).uniform(0.5, 2, (3, 3)))
+    y = ag.sin(f(a)).sum()
+    explanation = ag.explain(y, a)
+    y.backward()
+    np.testing.assert_allclose(explanation.steps[-1].total, a.grad, rtol=1e-12)
+    assert "∇a = " in ag.draw(y, max_cards=100).source and explanation.latex().isascii()
 
 
 def expressions():

@@ -1,5 +1,6 @@
 """Read pictures and formulas back as a person would: from the text alone."""
 
+import math
 import re
 import unicodedata
 import xml.etree.ElementTree as ET
@@ -54,7 +55,7 @@ def evaluate(formula, names):
 class FormulaReader:
     def __init__(self, formula, names):
         self.names = names
-        self.tokens = [*re.findall(rf"{NUMBER}|{RAISED}|Σ[₀-₉,]*|∇?[A-Za-zσδ][A-Za-z_0-9₀-₉]*|\S", formula), "end"]
+        self.tokens = [*re.findall(rf"{NUMBER}|{RAISED}|Σ[₀-₉,]*|∇?[A-Za-zσδΦφ][A-Za-z_0-9₀-₉]*|\S", formula), "end"]
 
     def take(self, *options):
         return self.tokens.pop(0) if self.tokens[0] in options else None
@@ -83,6 +84,8 @@ class FormulaReader:
 
     def power(self):
         value = self.atom()
+        if value.ndim == 2 and self.take("⁻¹"):
+            return np.linalg.inv(value)
         if re.fullmatch(RAISED, self.tokens[0]):
             return value ** number(self.tokens.pop(0))
         if self.take("ᵀ"):
@@ -111,6 +114,10 @@ class FormulaReader:
         while self.take(","):
             args.append(self.sum())
         assert self.take(")")
+        if token == "Φ":
+            return (1 + np.vectorize(math.erf)(args[0] / math.sqrt(2))) / 2
+        if token == "φ":
+            return np.exp(-(args[0] ** 2) / 2) / math.sqrt(2 * math.pi)
         if token[0] == "Σ":
             axes = tuple(int(number(axis)) for axis in token[1:].split(",")) if token[1:] else None
             return args[0].sum(axes, keepdims=True)

@@ -24,7 +24,7 @@ BINARY: dict[type, Callable[..., Any]] = {
     ast.MatMult: ops.matmul,
 }
 COMPARISONS = {ast.Lt: np.less, ast.LtE: np.less_equal, ast.Gt: np.greater, ast.GtE: np.greater_equal}
-FUNCTIONS = {name: getattr(ops, name) for name in ops.__all__ if not name.startswith("is_")}
+FUNCTIONS = {name: getattr(ops, name) for name in ops.__all__ if callable(getattr(ops, name)) and name[:3] != "is_"}
 FUNCTIONS |= {"ln": ops.log, "σ": ops.sigmoid}
 CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e}
 SIGNS = str.maketrans({"^": "**", "−": "-", "×": "*", "·": "*"})
@@ -63,6 +63,8 @@ class Calculator:
                     result = self._compute(value)
                 case _:
                     raise ValueError(f"{_quote(step)} is not a step. Write steps as in 'h = w*x; tanh(h)'")
+        if isinstance(result, list | tuple):
+            raise ValueError("the formula gives several results. Pick one with [0], or join them with stack")
         if not isinstance(result, Tensor):
             raise ValueError("the formula uses no variable. Write one in, and give its value: 'x^2' x=3")
         if self.unused:

@@ -9,7 +9,7 @@ from ..backward import fitted
 from ..tensor import Tensor
 from ..values import Value
 from .printing import Formula, printed
-from .symbols import SPELT_OUT, Symbol, call, index_text, symbol
+from .symbols import SPELT_OUT, Symbol, call, index_text, is_plain, symbol
 
 LONGEST = 60  # Characters. Past this, a plain ∂out/∂in says more.
 
@@ -58,6 +58,8 @@ def _fitted(result: Value, like: Value) -> Symbol:
     if type(result) is ops.Scattered:
         (part,), (index,) = result.parts, result.indices
         value = ops.Scattered(np.asarray(symbol(part).value), index, result.shape).dense()
+        if is_plain(index) and np.size(value) == symbol(part).size:
+            return Symbol("same", value, symbol(part))
         return Symbol("notation", value, symbol(part), text=f"{{0}} at [{index_text(index)}]")
     s = symbol(result)
     if not s.ndim:

@@ -35,7 +35,7 @@ def text(words: str) -> str:
 
 def prose(words: str) -> str:
     """A line of our own words, in which the signs that pdfLaTeX has only in mathematics are set as that."""
-    return re.sub(r"[∇Σδ∞×…₀-₉⁰¹²³⁴-⁹]+", lambda signs: f"${mathematics(signs[0])}$", text(words))
+    return re.sub(f"[∇Σ{_GREEK}∞×…₀-₉⁰¹²³⁴-⁹]+", lambda signs: f"${mathematics(signs[0])}$", text(words))
 
 
 def name(words: str) -> str:

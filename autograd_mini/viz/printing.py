@@ -50,7 +50,7 @@ def plain(text: str, binding: int = ATOM) -> Formula:
 
 def join(*pieces: Formula | str, binding: int = LOOSE) -> Formula:
     formulas = [plain(piece) if isinstance(piece, str) else piece for piece in pieces]
-    spaced = " ".join(f.latex.strip() for f in formulas if f.text.strip())
+    spaced = " ".join(f.latex for f in formulas if f.latex.strip())
     return Formula("".join(f.text for f in formulas), spaced, binding)
 
 
@@ -62,7 +62,8 @@ def printed(symbol: Symbol) -> Formula:
     """The formula that a symbol remembers."""
     s = symbol.core
     parts = [printed(part) for part in s.parts]
-    match s.kind, parts:
+    kind = s.text if s.kind == "call" and s.text in ("abs", "sqrt") else s.kind
+    match kind, parts:
         case "name", _:
             return name(s.text)
         case "number", _:
@@ -91,7 +92,7 @@ def printed(symbol: Symbol) -> Formula:
             right = b.within(PRODUCT if s.parts[1].core.kind == "multiply" else POWER)
             return join(left, sign, right, binding=_product(left))
         case "matmul", [a, b]:
-            left, right = a.within(POWER), b.within(POWER)
+            left, right = a.within(PRODUCT if s.parts[0].core.kind == "matmul" else POWER), b.within(POWER)
             return Formula(f"{left.text} {right.text}", rf"{left.latex}\,{right.latex}", PRODUCT)
         case "divide", [a, b]:
             left = _leading(a, s.parts[0])
@@ -108,7 +109,9 @@ def printed(symbol: Symbol) -> Formula:
             return join(f"Σ{look.subscript(s.text)}(", a, ")", binding=ATOM)
         case (("abs" | "absolute"), [a]):
             return join("|", a, "|", binding=ATOM)
-        case kind, [a, b] if kind in RELATIONS:
+        case "sqrt", [a]:
+            return Formula(f"√{a.within(ATOM).text}", rf"\sqrt{{{a.latex}}}", POWER)
+        case _, [a, b] if kind in RELATIONS:
             return join("[", a, f" {RELATIONS[kind]} ", b, "]", binding=ATOM)
     return _call(s.text if s.kind == "call" else s.kind, parts, s.options)
 
@@ -142,12 +145,13 @@ def _call(function: str, parts: list[Formula], options: dict[str, Any]) -> Formu
 
 def _options(options: dict[str, Any]) -> list[Formula]:
     """The options that say something: short ones, other than the usual defaults."""
-    return [
-        Formula(f"{key}={value}", latex.text(f"{key}={value}"))
+    texts = [
+        f"{key}={value:g}" if isinstance(value, float) else f"{key}={value}"
         for key, value in options.items()
         if isinstance(value, int | float | str | tuple) and len(repr(value)) <= 16 and value is not False
-        if key != "keepdims" and (key, value) not in (("axis", -1), ("n", 1))
+        if key != "keepdims" and (key, value) not in (("axis", -1), ("n", 1), ("p", 2))
     ]
+    return [Formula(text, latex.text(text)) for text in texts]
 
 
 def _notation(template: str, parts: list[Formula], options: dict[str, Any]) -> Formula:
@@ -171,7 +175,7 @@ def _notation(template: str, parts: list[Formula], options: dict[str, Any]) -> F
             pieces.append(part if enclosed else part.within(ATOM))
     used = {field for _, field, _, _ in fields}
     for option in _options({key: value for key, value in options.items() if key not in used}):
-        pieces += [", ", option]
+        pieces += [Formula(" ", r"\ "), "(", option, ")"]
     formula = join(*pieces)
     closed = re.fullmatch(r"[^\W\d]*\([^()]*\)|\|[^|]*\||‖[^‖]*‖", template) and pieces[-1] == fields[-1][0]
     return formula._replace(binding=ATOM) if closed else formula

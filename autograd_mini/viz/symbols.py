@@ -115,8 +115,7 @@ class Symbol(NDArrayOperatorsMixin, Abstract):
     def __getitem__(self, index: Any) -> Symbol:
         items = _values(index if isinstance(index, tuple) else (index,))
         value = np.asarray(self.value)[items]
-        plain = all(i is None or i is ... or type(i) is int or (type(i) is slice and i == slice(None)) for i in items)
-        if plain and np.size(value) == self.size:
+        if is_plain(items) and np.size(value) == self.size:
             return Symbol("same", value, self)
         return Symbol("index", value, self, text=index_text(items))
 
@@ -207,6 +206,8 @@ def _tidied(kind: str, a: Symbol, *rest: Symbol) -> Any:
             return -b if a.equals(-1) else -a
         case "multiply", "divide", _ if a.core.parts[0].equals(1) and a.core.size == 1:
             return b / a.core.parts[1]
+        case "matmul", "negative", _ if a.shape == a.core.shape:
+            return -(a.core.parts[0] @ b)
         case "multiply", _, "negative" if b.shape == b.core.shape:
             return -(a * b.core.parts[0])
         case "multiply", _, _ if a.core.ndim == b.core.ndim == 1 and a.shape[1:] == (1,) and b.shape[-1] > 1:
@@ -234,13 +235,20 @@ def _tidied(kind: str, a: Symbol, *rest: Symbol) -> Any:
     return None
 
 
+def is_plain(items: tuple[Any, ...]) -> bool:
+    """Whether an index that keeps every element also keeps them in order."""
+    return all(i is None or i is ... or type(i) is int or (type(i) is slice and i == slice(None)) for i in items)
+
+
 def index_text(items: tuple[Any, ...]) -> str:
     def text(item: Any) -> str:
         if isinstance(item, slice):
             ends = ["" if end is None else str(end) for end in (item.start, item.stop, item.step)]
             return ":".join(ends if ends[2] else ends[:2])
         if isinstance(item, np.ndarray):
-            return str(item.tolist()) if item.size <= 4 else "mask" if item.dtype == bool else "indices"
+            return (
+                str(item.tolist()) if item.ndim <= 1 and item.size <= 4 else "mask" if item.dtype == bool else "indices"
+            )
         return "..." if item is ... else str(item)
 
     return ", ".join(map(text, items))
