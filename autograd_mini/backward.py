@@ -6,14 +6,14 @@ product give Wᵀ δ for z and δ zᵀ for W. So this one loop is the δ-recursi
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import numpy as np
 
 from . import faults, memory, ops, unused
 from .context import mode
-from .tape import history, record_of
+from .tape import copies, history, record_of
 from .tensor import Tensor, leaf, value_of
 from .values import Abstract, Value, floating
 
@@ -60,7 +60,10 @@ def pull_back(
     out, args = node._value, node._args
     if on_tape:
         out, args = as_it_was(node, out), tuple(map(as_it_was, inputs, args))
-    all_at_once = op.rules[0](g, out, *args, **options) if op.variadic else None  # type: ignore[misc]
+    all_at_once = None
+    if op.variadic:
+        given = copies(g, out, *args) if op.foreign else (g, out, *args)
+        all_at_once = op.rules[0](*given, **options)  # type: ignore[misc]
     shares = []
     for i, x in enumerate(inputs):
         if not isinstance(x, Tensor) or not x._requires_grad or (wanted is not None and x not in wanted):
@@ -71,9 +74,11 @@ def pull_back(
             raise TypeError(f"{op.name} has no rule for input {i + 1}. Give it one, or detach that input.")
         elif (rule := op.rules[i]) is None:
             continue
+        elif op.foreign:
+            (share,) = copies(rule(*copies(g, out, *args), **options))
         else:
             share = rule(g, out, *args, **options)
-        if used is not None:
+        if used is not None and share is not None:
             share = ops.where(used, share, 0.0)
         shares.append((x, fitted(share, x._value, op.name)))
     return shares
@@ -111,23 +116,26 @@ def gradients_of(
     seed: Value,
     wanted: Container[Tensor] | None = None,
     on_tape: bool = False,
+    results: Sequence[Tensor] | None = None,
+    used: Value = None,
 ) -> tuple[Gradients, bool]:
     """The gradient of every tensor behind `output`, or of the `wanted` ones, and whether a leaf's has NaN.
 
     No `.grad` is touched. Under `jit` and with `on_tape` the numbers are not looked at, and the answer is no.
+    `results` are the tensors to look at for NaN, if not the leaves. `used` marks the elements of `output` that matter.
     """
     with np.errstate(all="ignore"):
         if on_tape or mode.get()[1] is not None:
             if on_tape and not isinstance(seed, Tensor):
                 seed = leaf(seed, requires_grad=False)
-            return sweep(nodes, output, seed, unused.careful(wanted, on_tape)), False
+            return sweep(nodes, output, seed, unused.careful(wanted, on_tape, output, used)), False
         pull: Pull = pull_back if wanted is None else lambda node, g: pull_back(node, g, wanted)
         grads = sweep(nodes, output, seed, pull)
-        if not faults.has_nan(grads, wanted):
+        if not faults.has_nan(grads, wanted, results):
             return grads, False
         # The NaN may come from elements that were never used. Tracking those costs time, so we do it only now.
-        grads = sweep(nodes, output, seed, unused.careful(wanted, on_tape))
-        return grads, faults.has_nan(grads, wanted)
+        grads = sweep(nodes, output, seed, unused.careful(wanted, on_tape, output, used))
+        return grads, faults.has_nan(grads, wanted, results)
 
 
 def seed_for(output: Tensor, grad: Any) -> Value:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
 
 import numpy as np
@@ -21,6 +21,7 @@ NO_DERIVATIVE = frozenset(
     argmax argmin nanargmax nanargmin argsort argpartition argwhere nonzero flatnonzero count_nonzero
     searchsorted digitize isin all any isclose allclose array_equal array_equiv zeros_like ones_like
     empty_like shape ndim size result_type iscomplexobj isrealobj shares_memory may_share_memory
+    tril_indices_from triu_indices_from diag_indices_from iscomplex isreal lexsort
     array2string array_repr array_str matrix_rank""".split()  # noqa: SIM905
 )
 
@@ -31,7 +32,37 @@ class Differentiable(Protocol[P]):
     @overload
     def __call__(self, x: Tensor, /, *args: P.args, **kwargs: P.kwargs) -> Tensor: ...
     @overload
+    def __call__(self, x: Sequence[Tensor], /, *args: P.args, **kwargs: P.kwargs) -> Tensor: ...
+    @overload
     def __call__(self, x: Any, /, *args: P.args, **kwargs: P.kwargs) -> Any: ...
+
+
+class Binary(Protocol[P]):
+    """For type checkers: given a tensor as either input, it returns one."""
+
+    @overload
+    def __call__(self, a: Tensor, b: Any, /, *args: P.args, **kwargs: P.kwargs) -> Tensor: ...
+    @overload
+    def __call__(self, a: Any, b: Tensor, /, *args: P.args, **kwargs: P.kwargs) -> Tensor: ...
+    @overload
+    def __call__(self, a: Any, b: Any, /, *args: P.args, **kwargs: P.kwargs) -> Any: ...
+
+
+class Splitting(Protocol[P]):
+    """For type checkers: given a tensor, it returns a list of them."""
+
+    @overload
+    def __call__(self, x: Tensor, /, *args: P.args, **kwargs: P.kwargs) -> list[Tensor]: ...
+    @overload
+    def __call__(self, x: Any, /, *args: P.args, **kwargs: P.kwargs) -> list[Any]: ...
+
+
+def binary(function: Callable[Concatenate[Any, Any, P], Any]) -> Binary[P]:
+    return cast(Binary[P], function)
+
+
+def splitting(function: Callable[Concatenate[Any, P], list[Any]]) -> Splitting[P]:
+    return cast(Splitting[P], function)
 
 
 def differentiable(function: Callable[Concatenate[Any, P], Any]) -> Differentiable[P]:
@@ -52,11 +83,18 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], method: s
     ours = OURS.get(function if method == "__call__" else (function, method))
     if kwargs.get("out") is None and ours is not None:
         kwargs.pop("out", None)
+        if kwargs and method == "__call__" and isinstance(function, np.ufunc) and function.signature is None:
+            raise TypeError(f"np.{function.__name__} takes no {min(kwargs)}= with a tensor. Use np.where or .astype.")
         return ours(*args, **kwargs)
+    if method == "outer" and function in OURS and not kwargs:
+        a, b = map(ops.asarray, args)
+        return OURS[function](a.reshape(a.shape + (1,) * b.ndim), b)
+    # A ufunc's `at` would write even into a read-only array.
+    writes_to_tensor = any(isinstance(x, Tensor) for x in (args[:1] if method == "at" else _tuple(kwargs.get("out"))))
     recorded: list[bool] = []
     args, options = _values(args, recorded), dict(zip(kwargs, _values(tuple(kwargs.values()), recorded)))
     name = function.__name__ + ("" if method == "__call__" else f".{method}")
-    if any(recorded) and name not in NO_DERIVATIVE:
+    if any(recorded) and function.__name__ not in NO_DERIVATIVE:
         if ours is not None:
             raise TypeError(
                 f"np.{name} cannot write a recorded result into an array. Write `a = a + t`, not `a += t`; "
@@ -66,8 +104,8 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], method: s
             f"np.{name} has no derivative rule, so it would take this tensor off the tape. Write it with `ag` "
             "functions, or make it an op with ag.primitive. To leave the tape, use t.data or t.item()."
         )
-    if any(isinstance(out, Tensor) for out in _tuple(kwargs.get("out"))):
-        raise TypeError(f"np.{name} cannot write into a tensor. Pass out=t.data.")
+    if writes_to_tensor:
+        raise TypeError(f"np.{name} cannot write into a tensor. Use t.at[i].add(v), or write into t.data.")
     return getattr(function, method)(*args, **options)
 
 
@@ -93,6 +131,10 @@ def leave_tape(t: Tensor, how: str) -> Any:
     if is_recorded(t):
         raise TypeError(
             f"{how} would take this tensor off the tape, and its gradient would be lost. Use the `ag` "
-            "function (ag.exp for math.exp, ag.stack for np.array), or ask for the value with .item() or .data."
+            "function (ag.exp for math.exp, ag.stack for np.array, ag.matmul for `frame @ t`), or ask for the "
+            "value with .item() or .data."
         )
     return value_of(t)
+
+
+from . import ops  # noqa: E402  (The ops register themselves here.)

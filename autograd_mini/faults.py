@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,12 +18,23 @@ HINTS = {
     "sqrt": "sqrt needs an input of 0 or more, and its slope at 0 is infinite. For a length, use ag.norm.",
     "power": "A fractional power needs a base of 0 or more, and its slope at 0 may be infinite.",
     "divide": "Is the denominator 0?",
+    "reciprocal": "Is the input 0?",
+    "log2": "log2 needs a positive input.",
+    "log10": "log10 needs a positive input.",
+    "log1p": "log1p needs an input above −1.",
+    "arcsin": "arcsin needs an input from −1 to 1, and its slope at either end is infinite.",
+    "arccos": "arccos needs an input from −1 to 1, and its slope at either end is infinite.",
+    "arctanh": "arctanh needs an input between −1 and 1.",
+    "arccosh": "arccosh needs an input of 1 or more, and its slope at 1 is infinite.",
+    "softmax": "Is every logit of a row −inf, or one of them +inf?",
 }
 GENERAL_HINT = "Look for bad values in the data, or lower the learning rate."
 
 
-def has_nan(grads: dict[Tensor, Value], wanted: Container[Tensor] | None) -> bool:
+def has_nan(grads: dict[Tensor, Value], wanted: Container[Tensor] | None, only: Sequence[Tensor] | None = None) -> bool:
     """Whether a gradient that the caller will see has NaN. A sum of squares is NaN only then."""
+    if only is not None:
+        grads = {x: grads[x] for x in only if x in grads}
     for x, g in grads.items():
         if (x._op is None or wanted is not None) and math.isnan(np.vdot(g, g) if g.shape else g):
             return True

@@ -7,10 +7,14 @@ differentiated graphs that are still held pass `BUDGET`, the oldest keep only th
 from __future__ import annotations
 
 import threading
-from weakref import WeakSet, ref
+from collections.abc import Iterator
+from weakref import WeakValueDictionary, ref
+
+import numpy as np
 
 from .tape import RELEASED
 from .tensor import Tensor
+from .values import Value
 
 BUDGET = 256 * 2**20
 RECORD_BYTES = 500  # A tensor, its two tuples and its scalars, roughly.
@@ -26,24 +30,24 @@ class Ledger:
         self.older: list[Graph] = []
         self.bytes = 0  # An upper bound, since graphs may have died after they were weighed.
         self.review_at = 16
-        self.retained: WeakSet[Tensor] = WeakSet()
+        self.retained: WeakValueDictionary[int, Tensor] = WeakValueDictionary()  # A WeakSet would call ==.
         self.lock = threading.Lock()
 
     def add(self, nodes: list[Tensor], retain: bool) -> None:
         with self.lock:
             if retain:
-                self.retained.update(nodes)
+                self.retained.update((id(node), node) for node in nodes)
             # In most loops the previous graph has died by now, so we never have to weigh it.
             survivors, self.latest = _alive(self.latest), list(map(ref, nodes))
             if survivors:
                 self.older.append(list(map(ref, survivors)))
-                self.bytes += _weigh(survivors, set())
+                self.bytes += _weigh(survivors, _in_use(nodes))
                 if self.bytes > BUDGET or len(self.older) > self.review_at:
                     self.review(nodes)
 
     def review(self, latest: list[Tensor]) -> None:
         """Forget dead graphs, and release the oldest if the rest are over the budget."""
-        kept, counted = {*latest, *self.retained}, set[int]()
+        kept, counted = {*latest, *self.retained.values()}, _in_use(latest)
         graphs = []  # Newest first, each with the nodes that no newer graph shares.
         for graph in reversed(self.older):
             if own := [node for node in _alive(graph) if node not in kept]:
@@ -55,8 +59,7 @@ class Ledger:
                 own, size = graphs.pop()
                 self.bytes -= size
                 for node in own:
-                    node._op, node._inputs, node._args = RELEASED, (), ()
-                    node._options = node._grad = node._own_grad = node._logits = None
+                    _release(node)
         self.older = [list(map(ref, own)) for own, _ in reversed(graphs)]
         self.review_at = 2 * len(self.older) + 16
 
@@ -65,22 +68,47 @@ def _alive(graph: Graph) -> list[Tensor]:
     return [node for reference in graph if (node := reference()) is not None]
 
 
+def _release(node: Tensor) -> None:
+    node._op, node._inputs, node._args = RELEASED, (), ()
+    node._options = node._grad = node._own_grad = node._logits = None
+    value = node._value
+    if isinstance(value, np.ndarray) and value.nbytes < _owner(value).nbytes:
+        node._value = value.copy()  # A slice would keep the whole array alive.
+
+
+def _in_use(latest: list[Tensor]) -> set[int]:
+    """The arrays of the latest graph, parameters among them: these would be in memory anyway."""
+    return {id(array) for node in latest for array in _arrays(node)}
+
+
 def _weigh(nodes: list[Tensor], counted: set[int]) -> int:
     """The bytes that these records keep alive, leaving out arrays that are already counted."""
     total = RECORD_BYTES * len(nodes)
     for node in nodes:
-        # What a leaf still holds would be in memory anyway. Its value before an update would not.
-        args = [
-            arg
-            for x, arg in zip(node._inputs, node._args)
-            if not (isinstance(x, Tensor) and x._op is None and x._value is arg)
-        ]
-        bare = [x for x in node._inputs if not isinstance(x, Tensor)]
-        for array in (node._value, node._grad, *args, *bare):
-            if getattr(array, "ndim", 0) and id(array) not in counted:
+        for array in _arrays(node):
+            if id(array) not in counted:
                 counted.add(id(array))
-                total += getattr(array, "nbytes", 0)
+                total += array.nbytes
     return total
+
+
+def _arrays(node: Tensor) -> Iterator[Value]:
+    """The arrays that a record refers to: values, gradients, indices, and the leaves among its inputs."""
+    held = [*node._args, *(node._options or {}).values()]
+    for x in (node, *node._inputs):
+        if x is node or (isinstance(x, Tensor) and x._op is None):
+            held += x._value, x._data, x._grad
+        elif not isinstance(x, Tensor):
+            held.append(x)
+    for item in held:
+        if isinstance(item, np.ndarray):
+            yield _owner(item)
+        elif type(item) is tuple:
+            held += item
+
+
+def _owner(array: Value) -> Value:
+    return array.base if isinstance(array.base, np.ndarray) else array
 
 
 differentiated = Ledger().add

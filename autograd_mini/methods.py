@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -51,6 +51,15 @@ class Methods:
     def __rpow__(self, other: Any) -> Tensor:
         return apply(ops.power, (other, self))
 
+    def __mod__(self, other: Any) -> Tensor:
+        return apply(ops.remainder, (self, other))
+
+    def __rmod__(self, other: Any) -> Tensor:
+        return apply(ops.remainder, (other, self))
+
+    def __divmod__(self, other: Any) -> tuple[Any, Tensor]:
+        return self // other, self % other
+
     def __matmul__(self, other: Any) -> Tensor:
         return apply(ops.matmul, (self, other))
 
@@ -83,13 +92,42 @@ class Methods:
     def __ipow__(self: Tensor, other: Any) -> Tensor:
         return updates.augmented(self, ops.power, "**", other)
 
+    def __imod__(self: Tensor, other: Any) -> Tensor:
+        return updates.augmented(self, ops.remainder, "%", other)
+
     def __imatmul__(self: Tensor, other: Any) -> Tensor:
         return updates.augmented(self, ops.matmul, "@", other)
 
     def __setitem__(self: Tensor, index: Any, new: Any) -> None:
         updates.assign(self, index, new)
 
+    @property
+    def at(self: Tensor) -> ops.At:
+        """`t.at[i].set(v)` and `t.at[i].add(v)` make changed copies, which the tape can follow."""
+        return ops.At(self)
+
     # ---- No derivative: these give plain NumPy
+
+    def __floordiv__(self, other: Any) -> Any:
+        return np.floor_divide(value_of(self), value_of(other))
+
+    def __rfloordiv__(self, other: Any) -> Any:
+        return np.floor_divide(value_of(other), value_of(self))
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item()) if digits is None else self.round(digits)
+
+    def round(self, decimals: int = 0) -> Any:
+        return np.round(value_of(self), decimals)
+
+    def any(self, axis: ops.Axis = None, *, keepdims: bool = False) -> Any:
+        return value_of(self).any(axis=axis, keepdims=keepdims)
+
+    def all(self, axis: ops.Axis = None, *, keepdims: bool = False) -> Any:
+        return value_of(self).all(axis=axis, keepdims=keepdims)
+
+    def argsort(self, axis: int | None = -1) -> Any:
+        return np.argsort(value_of(self), axis=axis, kind="stable")
 
     def __lt__(self, other: Any) -> Any:
         return np.less(value_of(self), value_of(other))
@@ -174,6 +212,10 @@ class Methods:
     def T(self) -> Tensor:
         return ops.transpose(self)
 
+    @property
+    def mT(self) -> Tensor:
+        return ops.matrix_transpose(self)
+
     def __len__(self: Tensor) -> int:
         if not self.shape:
             raise TypeError("A scalar tensor has no length, and cannot be iterated over.")
@@ -185,8 +227,31 @@ class Methods:
     def __getitem__(self, index: Any) -> Tensor:
         return ops.getitem(self, index)
 
-    def reshape(self, *shape: Any) -> Tensor:
-        return ops.reshape(self, shape[0] if len(shape) == 1 else shape)
+    def reshape(self, *shape: Any, order: Literal["C", "F"] = "C") -> Tensor:
+        return ops.reshape(self, shape[0] if len(shape) == 1 else shape, order)
+
+    def ravel(self, order: Literal["C", "F"] = "C") -> Tensor:
+        return ops.ravel(self, order)
+
+    flatten = ravel
+
+    def squeeze(self, axis: ops.Axis = None) -> Tensor:
+        return ops.squeeze(self, axis)
+
+    def swapaxes(self, axis1: int, axis2: int) -> Tensor:
+        return ops.swapaxes(self, axis1, axis2)
+
+    def repeat(self, repeats: Any, axis: int | None = None) -> Tensor:
+        return ops.repeat(self, repeats, axis)
+
+    def take(self, indices: Any, axis: int | None = None) -> Tensor:
+        return ops.take(self, indices, axis)
+
+    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+        return ops.diagonal(self, offset, axis1, axis2)
+
+    def copy(self) -> Tensor:
+        return ops.copy(self)
 
     def transpose(self, *axes: Any) -> Tensor:
         return ops.transpose(self, axes[0] if len(axes) == 1 else axes or None)
@@ -205,6 +270,36 @@ class Methods:
     def max(self, axis: ops.Axis = None, *, keepdims: bool = False) -> Tensor:
         return ops.max(self, axis, keepdims=keepdims)
 
+    def min(self, axis: ops.Axis = None, *, keepdims: bool = False) -> Tensor:
+        return ops.min(self, axis, keepdims=keepdims)
+
+    def prod(self, axis: ops.Axis = None, *, keepdims: bool = False) -> Tensor:
+        return ops.prod(self, axis, keepdims=keepdims)
+
+    def logsumexp(self, axis: ops.Axis = None, *, keepdims: bool = False) -> Tensor:
+        return ops.logsumexp(self, axis, keepdims=keepdims)
+
+    def var(self, axis: ops.Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
+        return ops.var(self, axis, ddof=ddof, keepdims=keepdims)
+
+    def std(self, axis: ops.Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
+        return ops.std(self, axis, ddof=ddof, keepdims=keepdims)
+
+    def cumsum(self, axis: int | None = None) -> Tensor:
+        return ops.cumsum(self, axis)
+
+    def cumprod(self, axis: int | None = None) -> Tensor:
+        return ops.cumprod(self, axis)
+
+    def norm(self, ord: float | str | None = None, axis: ops.Axis = None, keepdims: bool = False) -> Tensor:
+        return ops.norm(self, ord, axis, keepdims)
+
+    def trace(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+        return ops.trace(self, offset, axis1, axis2)
+
+    def clip(self, min: Any = None, max: Any = None) -> Tensor:
+        return ops.clip(self, min, max)
+
     def dot(self, other: Any) -> Tensor:
         return ops.dot(self, other)
 
@@ -216,6 +311,39 @@ class Methods:
 
     def sqrt(self) -> Tensor:
         return ops.sqrt(self)
+
+    def square(self) -> Tensor:
+        return ops.square(self)
+
+    def abs(self) -> Tensor:
+        return ops.abs(self)
+
+    def log1p(self) -> Tensor:
+        return ops.log1p(self)
+
+    def expm1(self) -> Tensor:
+        return ops.expm1(self)
+
+    def sin(self) -> Tensor:
+        return ops.sin(self)
+
+    def cos(self) -> Tensor:
+        return ops.cos(self)
+
+    def softplus(self) -> Tensor:
+        return ops.softplus(self)
+
+    def silu(self) -> Tensor:
+        return ops.silu(self)
+
+    def gelu(self) -> Tensor:
+        return ops.gelu(self)
+
+    def leaky_relu(self, negative_slope: float = 0.01) -> Tensor:
+        return ops.leaky_relu(self, negative_slope)
+
+    def elu(self, alpha: float = 1.0) -> Tensor:
+        return ops.elu(self, alpha)
 
     def tanh(self) -> Tensor:
         return ops.tanh(self)

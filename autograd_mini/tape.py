@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import sys
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from operator import attrgetter
@@ -32,21 +34,32 @@ class Op:
         variadic: bool = False,
         formula: Rule | Sequence[Rule | None] | None = None,
         notation: str | None = None,
+        doc: str | None = None,
     ) -> None:
         if not callable(forward) or not all(rule is None or callable(rule) for rule in rules):
             raise TypeError("primitive takes a forward function, then one rule(g, out, *inputs) an input.")
         self.forward, self.rules = forward, rules
         self.name = self.__name__ = name or str(getattr(forward, "__name__", "op"))
-        self.__doc__ = forward.__doc__
+        self.__doc__ = doc or forward.__doc__
         self.elementwise, self.selecting, self.variadic = elementwise, selecting, variadic
         self.routing = routing or selecting
         self.formulas = rules if formula is None else (formula,) if callable(formula) else tuple(formula)
         self.notation = notation
+        # A user's functions may write into their arguments, so they are given copies.
+        self.foreign = not all(f is None or _is_library_code(f) for f in (forward, *rules))
+        # A ufunc would take one argument more as the place to write its result.
+        self.most_inputs = forward.nin if isinstance(forward, np.ufunc) else sys.maxsize
         # Called with (result, inputs, values, options) by the few ops that pass logits on.
         self.remember: Callable[..., None] | None = None
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        """What `help` shows: the arguments of a rule, after g and out."""
+        rule = next((rule for rule in self.rules if rule is not None), lambda g, out, *inputs: g)
+        return inspect.Signature(list(inspect.signature(rule).parameters.values())[2:])
 
     def __deepcopy__(self, memo: object) -> Op:
         return self
@@ -60,8 +73,12 @@ class Op:
     @overload
     def __call__(self, x: Any, y: Tensor, /, *inputs: Any, **options: Any) -> Tensor: ...
     @overload
+    def __call__(self, x: Any, y: Any, z: Tensor, /, *inputs: Any, **options: Any) -> Tensor: ...
+    @overload
     def __call__(self, /, *inputs: Any, **options: Any) -> Any: ...
     def __call__(self, /, *inputs: Any, **options: Any) -> Any:
+        if len(inputs) > self.most_inputs:
+            raise TypeError(f"{self.name} was given {len(inputs)} inputs, but takes {self.most_inputs}.")
         return apply(self, inputs, options)
 
 
@@ -75,6 +92,7 @@ def primitive(
     variadic: bool = False,
     formula: Rule | Sequence[Rule | None] | None = None,
     notation: str | None = None,
+    doc: str | None = None,
 ) -> Op:
     """Make an op from `forward(*inputs, **options)` and one rule for each input.
 
@@ -88,6 +106,7 @@ def primitive(
     - `variadic`: any number of inputs, and a single rule that returns a list of their gradients.
     - `formula`: simpler rules to print, in place of rules whose guards would print badly.
     - `notation`: how to print the op itself, such as "|{0}|".
+    - `doc`: the op's docstring, if not that of `forward`.
 
     >>> cube = primitive(lambda x: x**3, lambda g, out, x: g * 3 * x**2, name="cube", elementwise=True)
     >>> x = Tensor(2.0)
@@ -105,6 +124,7 @@ def primitive(
         variadic=variadic,
         formula=formula,
         notation=notation,
+        doc=doc,
     )
 
 
@@ -142,6 +162,8 @@ def apply(op: Op, inputs: tuple[Any, ...], options: dict[str, Any] | None = None
     try:
         if abstract is not None:
             out = abstract.apply(op, args, options or {})
+        elif op.foreign:
+            (out,) = copies(op.forward(*copies(*args), **(options or {})))
         else:
             out = op.forward(*args, **options) if options else op.forward(*args)
     except ValueError as error:
@@ -182,13 +204,32 @@ def record_of(
     return result
 
 
+def copies(*values: Value) -> tuple[Value, ...]:
+    return tuple(x.copy() if type(x) is np.ndarray else x for x in values)
+
+
+def _is_library_code(function: Any) -> bool:
+    package = (getattr(function, "__module__", None) or "").partition(".")[0]
+    if isinstance(function, np.ufunc) or package in (__package__, "numpy", "_operator"):
+        return True
+    return hasattr(sys.modules.get(package), "__jit_stable__")
+
+
 def _private(op: Op, options: dict[str, Any]) -> dict[str, Any]:
-    for key, option in options.items():
-        if isinstance(option, np.ndarray | list | dict):
-            options[key] = deepcopy(option)
-        elif is_recorded(option):
-            raise TypeError(f"{op.name} got a tensor as {key}=, where it gets no gradient. Pass it by position.")
-    return options
+    """Options that later changes to the user's arrays cannot reach. Built-in ops freeze their own."""
+    return {key: _frozen(op, key, option) for key, option in options.items()} if op.foreign else options
+
+
+def _frozen(op: Op, key: str, option: Any) -> Any:
+    if is_recorded(option):
+        raise TypeError(f"{op.name} got a tensor as {key}=, where it gets no gradient. Pass it by position.")
+    if type(option) in (tuple, list):
+        return type(option)(_frozen(op, key, item) for item in option)
+    if isinstance(option, Tensor):
+        return option.detach()
+    if isinstance(option, Abstract):
+        return option.copy()
+    return deepcopy(option) if isinstance(option, dict) or hasattr(option, "__array__") else option
 
 
 def _naming_shapes(error: ValueError, op: Op, args: list[Value]) -> ValueError:

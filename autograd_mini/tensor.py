@@ -133,10 +133,16 @@ class Tensor(Methods):
             return self._value
         if not data.shape:
             return data[()]
-        if self._op is not None or self._is_lent():
-            if not isinstance(data, Abstract) and _same_bits(data, self._value):
-                return self._value
+        if isinstance(data, Abstract):
             return data.copy()
+        if (lent := self._is_lent()) or self._op is not None:
+            if _same_bits(data, self._value):
+                self._data = data if lent else None
+            elif self._op is not None:  # The rules still need the value that the op gave.
+                return data.copy()
+            else:  # Keep the copy, for the next ops to share.
+                self._value, self._logits = data.copy(), None
+            return self._value
         if self._logits is not None and not _same_bits(data, self._value):
             self._logits = None
         self._value, self._data = data, None
@@ -176,11 +182,12 @@ class Tensor(Methods):
     @grad.setter
     def grad(self, new: Any) -> None:
         self = local(self)
-        if new is None or (isinstance(new, int | float) and new == 0):
+        grad = self._grad
+        if new is None or (isinstance(new, int | float | np.number) and new == 0):
             self._grad = None
         elif not self._requires_grad:
             raise ValueError("This tensor has requires_grad=False, so it cannot be given a gradient.")
-        elif new is not getattr(self, "_own_grad", None) or self._grad is None:
+        elif new is not (grad.zeros if type(grad) is Untouched else grad):  # Else `t.grad *= 2` has done its work.
             self._grad = self._own_grad = self._like_mine(new, "grad")
             self._had_grad = True
 
@@ -308,7 +315,10 @@ def _is_view_of_all(view: Any, data: Any) -> bool:
 
 
 def _same_bits(a: Any, b: Any) -> bool:
-    return bool(a.tobytes() == b.tobytes())
+    if a.size < 4096 or isinstance(b, Abstract):
+        return not isinstance(b, Abstract) and bool(a.tobytes() == b.tobytes())
+    bits = f"u{a.itemsize}"
+    return bool((a.view(bits) == b.view(bits)).all())
 
 
 _probe = _aligned(np.zeros(1))

@@ -25,21 +25,61 @@ class Graph:
     def __init__(self, output: Tensor, inputs: list[Tensor]) -> None:
         self.output, self.inputs = output, inputs
         self.between, self.nodes = set(inputs), []
-        # Whether the output also depends on something else that is being recorded.
-        self.has_others = output._requires_grad and output._op is None and output not in self.between
-        for node in history(output, after=min((x._order for x in inputs), default=-1)):
+        start, others = min((x._order for x in inputs), default=-1), [output]
+        for node in history(output, after=start):
             recorded = [x for x in node._inputs if isinstance(x, Tensor) and x._requires_grad]
-            inside = [x in self.between for x in recorded]
-            self.has_others |= not all(inside)
-            if any(inside):
+            outside = [x for x in recorded if x not in self.between]
+            others += outside
+            if len(outside) < len(recorded):
                 self.between.add(node)
                 self.nodes.append(node)
-        self.has_others |= output._requires_grad and output not in self.between
+        # Whether the output also depends on something older that is being recorded. Under `jit` a stand-in
+        # is made when it is first used, so there age tells nothing.
+        any_age = mode.get()[1] is not None or not inputs
+        self.has_others = any(
+            x._requires_grad and x not in self.between and (any_age or x._order < start) for x in others
+        )
 
-    def pull(self, seed: Value, on_tape: bool) -> list[Value]:
+    def pull(self, seed: Value, on_tape: bool, used: Value = None) -> list[Value]:
         """The gradient of each input, or None where there is no path to it."""
-        grads, _ = gradients_of(self.nodes, self.output, seed, self.between, on_tape)
+        grads, _ = gradients_of(self.nodes, self.output, seed, self.between, on_tape, self.inputs, used)
         return [grads.get(x) for x in self.inputs]
+
+    def transposed(self) -> tuple[Tensor, list[Graph | None]]:
+        """A tensor u, and for each input the graph from u to uᵀJ. It is linear, so a sweep of it from v gives Jv."""
+        u = leaf(np.ones(self.output.shape, self.output.dtype)[()], requires_grad=True)
+        with recording(IN_TRANSFORM):
+            pulled = self.pull(u, on_tape=True)
+        return u, [Graph(g, [u]) if isinstance(g, Tensor) else None for g in pulled]
+
+    def matrices(self, on_tape: bool) -> list[Value]:
+        """∂output/∂x for each input x, of shape `output.shape + x.shape`, by one sweep an output element."""
+        y, rows = self.output, []
+        for k in range(y.size):
+            seed = np.zeros(y.size, y.dtype)
+            seed[k] = 1
+            seed = seed.reshape(y.shape)[()]
+            rows.append(self.pull(seed, on_tape, used=seed))
+        return [
+            np.zeros(y.shape + x.shape, x.dtype)[()]
+            if not rows or rows[0][i] is None
+            else ops.stack([row[i] for row in rows]).reshape(y.shape + x.shape)
+            for i, x in enumerate(self.inputs)
+        ]
+
+    def jacobians(self, on_tape: bool) -> list[Value]:
+        """The same matrices, by one sweep an input element if the inputs have far fewer."""
+        y = self.output
+        if y.size <= 2 * sum(x.size for x in self.inputs) + 4 or any(n._op and n._op.foreign for n in self.nodes):
+            return self.matrices(on_tape)
+        u, graphs = self.transposed()
+        blocks = []
+        for x, graph in zip(self.inputs, graphs):
+            block = np.zeros(x.shape + y.shape, x.dtype) if graph is None else graph.matrices(on_tape)[0]
+            block = block.transpose(*range(x.ndim, block.ndim), *range(x.ndim))
+            blocks.append(block if block.dtype == x.dtype else block.astype(x.dtype))
+        u._requires_grad = False
+        return blocks
 
 
 class Call:
@@ -64,13 +104,13 @@ class Call:
 
     def pull(self, graph: Graph, seed: Any = None) -> list[Value]:
         """The gradient of each input. `seed` may itself be recorded."""
-        on_tape = self.on_tape or is_recorded(seed)
+        on_tape = bool(self.on_tape and mode.get()[0]) or is_recorded(seed)
         grads = graph.pull(_seed(graph.output, seed), on_tape)
         return [np.zeros(x.shape, x.dtype)[()] if g is None else g for x, g in zip(self.inputs, grads)]
 
     def hand_back(self, tree: Any, recorded: bool = False) -> Any:
         """Tensors if anything outside is being recorded, and otherwise arrays of the caller's own."""
-        if self.on_tape or recorded:
+        if (self.on_tape and mode.get()[0]) or recorded:
             return tree_map(lambda x: x if isinstance(x, Tensor) else _constant(x), tree)
         return tree_map(lambda x: value_of(x).copy(), tree)
 
@@ -176,7 +216,9 @@ def elementwise_grad(f: Function, argnums: Argnums = 0) -> Function:
 
 
 def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
-    """The function that gives ∂f/∂x, of shape `f(x).shape + x.shape`. It costs one sweep an output element.
+    """The function that gives ∂f/∂x, of shape `f(x).shape + x.shape`.
+
+    It costs one sweep an element of the output or of the input, whichever has fewer.
 
     >>> jacobian(lambda x: x * x.sum())(np.array([1.0, 2.0]))
     array([[4., 1.],
@@ -184,18 +226,8 @@ def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Functi
     """
 
     def block(call: Call, graph: Graph) -> Any:
-        y, rows = graph.output, []
-        for k in range(y.size):
-            seed = np.zeros(y.size, y.dtype)
-            seed[k] = 1
-            rows.append(call.pull(graph, seed.reshape(y.shape)))
-        blocks = [
-            ops.stack([row[i] for row in rows]).reshape(y.shape + x.shape)[()]
-            if rows
-            else np.zeros(y.shape + x.shape, x.dtype)
-            for i, x in enumerate(call.inputs)
-        ]
-        return _per_argument(call, argnums, blocks)
+        blocks = graph.jacobians(call.on_tape)
+        return _per_argument(call, argnums, [x if x.shape or isinstance(x, Tensor) else x[()] for x in blocks])
 
     def jacobian_of_f(*args: Any, **kwargs: Any) -> Any:
         call = _call(f, argnums, args, kwargs, has_aux)
@@ -251,15 +283,11 @@ def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any,
     recorded = call.on_tape or any(map(is_recorded, directions))
     slopes = []
     for graph in call.graphs:
-        # uᵀJ is linear in u, so its own gradient with respect to u, seeded with v, is Jv.
-        y = graph.output
-        u = leaf(np.ones(y.shape, y.dtype)[()], requires_grad=True)
-        with recording(IN_TRANSFORM):
-            pulled = graph.pull(u, on_tape=True)
-        slope: Value = np.zeros(y.shape, y.dtype)[()]
-        for x, g, v in zip(call.inputs, pulled, directions):
+        u, linear = graph.transposed()
+        slope: Value = np.zeros(u.shape, u.dtype)[()]
+        for x, back, v in zip(call.inputs, linear, directions):
             seed = _seed(x, v)
-            if isinstance(g, Tensor) and (part := Graph(g, [u]).pull(seed, recorded)[0]) is not None:
+            if back is not None and (part := back.pull(seed, recorded)[0]) is not None:
                 slope = slope + part
         u._requires_grad = False
         slopes.append(slope)

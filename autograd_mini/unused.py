@@ -20,9 +20,14 @@ from .values import Abstract, Value
 ALL = object()
 
 
-def careful(wanted: Container[Tensor] | None, on_tape: bool) -> backward.Pull:
-    """A `pull_back` for one sweep, which keeps count of how often each element was used."""
-    uses: dict[Tensor, Value] = {}
+def careful(
+    wanted: Container[Tensor] | None, on_tape: bool, output: Tensor | None = None, first: Value = None
+) -> backward.Pull:
+    """A `pull_back` for one sweep, which keeps count of how often each element was used.
+
+    `first` marks the elements of `output` that are used, if not all are.
+    """
+    uses: dict[Tensor, Value] = {} if output is None or first is None else {output: first}
 
     def pull(node: Tensor, g: Value) -> backward.Shares:
         op, used = node._op, _mask(uses.pop(node, ALL))

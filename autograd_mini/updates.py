@@ -51,9 +51,16 @@ def update(rule: Callable[..., Sequence[Value]], groups: Iterable[Sequence[Tenso
 def augmented(t: Tensor, op: Op, symbol: str, other: Any) -> Tensor:
     """`t += other` and its kin: in place on a leaf under `no_grad`, and otherwise a new result."""
     if t._op is None and not mode.get()[0]:
-        inner = local(t)
-        inner._write(inner._like_mine(op(t, other), "data"))
+        inner, result = local(t), op(t, other)
+        if result.shape != t.shape and not t._requires_grad:
+            return result  # A constant may grow, as it does while ops are recorded.
+        inner._write(inner._like_mine(result, "data"))
         return t
+    if t._op is not None and t._grad is not None and (symbol == "-" or t.shape) and not mode.get()[0]:
+        raise RuntimeError(
+            f"`p {symbol}= step` cannot update this tensor, which is the result of {t.op} and not a leaf. Make a "
+            f"parameter as ag.Tensor(0.1 * values), not 0.1 * ag.Tensor(values). Or write `p {symbol} step`."
+        )
     if t._op is None and t._requires_grad and getattr(local(t), "_had_grad", False):
         raise RuntimeError(
             f"While ops are recorded, `p {symbol}= step` makes a new tensor and leaves this parameter as it "

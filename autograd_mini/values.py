@@ -72,6 +72,11 @@ def numeric(data: Any) -> Value:
     return array.astype(np.float64)
 
 
+def real(x: Value) -> Value:
+    """An array of integers or booleans as float64, so that no formula wraps around. Anything else as it is."""
+    return x.astype(np.float64) if hasattr(x, "dtype") and x.dtype.kind in "biu" else x
+
+
 def floating(data: Any, dtype: Any = None) -> Value:
     """A private copy of `data` in float32 or float64: an array, or a NumPy scalar if it has no axes."""
     array = numeric(data)

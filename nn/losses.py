@@ -147,7 +147,8 @@ def _refuse_probabilities(u: Any, name: str, other: str) -> None:
 
 
 def _on_probabilities(op: ag.Op, y: Any, d: Any, options: dict[str, Any]) -> Any:
-    if ag.is_saturated(y):  # Record the formula step by step, so that `log` can go back to the logits.
+    if ag.is_saturated(y, complement=op is _binary_cross_entropy):
+        # Record the formula step by step, so that `log` can go back to the logits.
         return op.forward(y, d, **options)
     return op(y, d, **options)
 
@@ -224,7 +225,7 @@ def _tensor(loss: Any) -> ag.Tensor:
 
 
 _half_square = ag.primitive(
-    lambda w, strength: 0.5 * strength * (w * w).sum(),
+    lambda w, strength: (0.5 * strength * w * w).sum(),
     lambda g, out, w, strength: g * strength * w,
     lambda g, out, w, strength: g * 0.5 * (w * w).sum(),
     name="l2_penalty",

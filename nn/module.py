@@ -67,11 +67,24 @@ class Module:
 
     def named_parameters(self) -> list[tuple[str, ag.Tensor]]:
         """Each leaf that requires a gradient, once, with its key."""
+        if self._scope is None:  # Later on, a result in an attribute may be one that `forward` has kept.
+            self._refuse_computed_parameters()
         first: dict[ag.Tensor, str] = {}
         for key, t in self._leaves().items():
             if t.requires_grad:
                 first.setdefault(t, key)
         return [(key, t) for t, key in first.items()]
+
+    def _refuse_computed_parameters(self) -> None:
+        own = set(self._leaves().values())
+        for keys, t in self._walk():
+            if isinstance(t, ag.Tensor) and t.op not in (None, "released"):
+                sources = {x for record in ag.tape(t) for x in record.inputs if isinstance(x, ag.Tensor)}
+                if own.isdisjoint(sources):
+                    raise TypeError(
+                        f"{'.'.join(keys)} is the result of {t.op} and not a leaf, so it would never be trained. "
+                        "Write ag.Tensor(0.1 * values), not 0.1 * ag.Tensor(values)."
+                    )
 
     def parameters(self) -> list[ag.Tensor]:
         return [t for _, t in self.named_parameters()]

@@ -1,12 +1,17 @@
-"""Activation functions, and the softmax."""
+"""Activation functions."""
 
 from __future__ import annotations
 
+import functools
+import math
+from typing import Literal
+
 import numpy as np
 
-from ..dispatch import differentiable, implements
+from ..dispatch import differentiable
 from ..tape import primitive
-from ..values import Value
+from ..values import Value, real
+from .arithmetic import ufunc
 from .saturation import remembering
 from .selection import where
 
@@ -19,7 +24,7 @@ def _sigmoid(x: Value) -> Value:
 
 def _softplus(x: Value) -> Value:
     """log(1 + eˣ), accurate for any x."""
-    return np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(x)))
+    return np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(real(x))))
 
 
 def _relu(x: Value) -> Value:
@@ -27,11 +32,31 @@ def _relu(x: Value) -> Value:
     return np.maximum(x, 0.0)
 
 
+def _silu(x: Value) -> Value:
+    """x σ(x), also called swish."""
+    return np.maximum(x, -1000.0) * _sigmoid(x)  # σ(−1000) is 0, and −∞ × 0 would be NaN
+
+
+def _silu_rule(g: Value, out: Value, x: Value) -> Value:
+    s = sigmoid(x)
+    return g * (s + out * (1 - s))
+
+
 sigmoid = primitive(
     _sigmoid, lambda g, out, x: g * (out * (1 - out)), name="sigmoid", elementwise=True, notation="σ({0})"
 )
+sigmoid.remember = remembering(lambda u, complement: -softplus(u if complement else -u))
 softplus = primitive(_softplus, lambda g, out, x: g * sigmoid(x), name="softplus", elementwise=True)
-tanh = implements(np.tanh)(primitive(np.tanh, lambda g, out, x: g * (1 - out**2), elementwise=True))
+log_sigmoid = primitive(
+    lambda x: -_softplus(-real(x)),
+    lambda g, out, x: g * sigmoid(-x),
+    name="log_sigmoid",
+    elementwise=True,
+    notation="log σ({0})",
+    doc="log σ(x), accurate for any x.",
+)
+silu = primitive(_silu, _silu_rule, name="silu", elementwise=True)
+tanh = ufunc(np.tanh, "tanh x = 2σ(2x) − 1", lambda g, out, x: g * (1 - out**2))
 relu = primitive(
     _relu,
     lambda g, out, x: where(x <= 0, 0.0, g),
@@ -39,51 +64,110 @@ relu = primitive(
     elementwise=True,
     formula=lambda g, out, x: g * (x > 0),
 )
-
-
-def _shifted(x: Value, axis: int) -> Value:
-    return x - x.max(axis=axis, keepdims=True)  # The softmax is the same, and no exp overflows.
-
-
-def _softmax_forward(x: Value, axis: int) -> Value:
-    e = np.exp(_shifted(x, axis))
-    return e / e.sum(axis=axis, keepdims=True)
-
-
-def _log_softmax_forward(x: Value, axis: int) -> Value:
-    x = _shifted(x, axis)
-    return x - np.log(np.exp(x).sum(axis=axis, keepdims=True))
-
-
-_softmax = primitive(
-    _softmax_forward,
-    lambda g, out, x, axis: out * (g - (g * out).sum(axis=axis, keepdims=True)),
-    name="softmax",
+_leaky_relu = primitive(
+    lambda x, slope: where(x > 0, x, slope * x),
+    lambda g, out, x, slope: where(x > 0, g, slope * g),
+    name="leaky_relu",
+    elementwise=True,
+    formula=lambda g, out, x, slope: g * ((x > 0) + slope * (x <= 0)),
 )
-_log_softmax = primitive(
-    _log_softmax_forward,
-    lambda g, out, x, axis: g - np.exp(out) * g.sum(axis=axis, keepdims=True),
-    name="log_softmax",
+_elu = primitive(
+    lambda x, alpha: where(x > 0, x, alpha * np.expm1(np.minimum(x, 0.0))),
+    lambda g, out, x, alpha: where(x > 0, g, g * (alpha * np.exp(where(x > 0, 0.0, x)))),
+    name="elu",
+    elementwise=True,
+    formula=lambda g, out, x, alpha: g * ((x > 0) + alpha * np.exp(x) * (x <= 0)),
 )
-sigmoid.remember = remembering(lambda u, complement: -softplus(u if complement else -u), True)
-_softmax.remember = remembering(lambda u, complement, axis: _log_softmax(u, axis=axis), False)
 
 
 @differentiable
-def softmax(x: Value, axis: int = -1) -> Value:
-    """eˣ / Σ eˣ along an axis.
+def leaky_relu(x: Value, negative_slope: float = 0.01) -> Value:
+    """x where x > 0, and `negative_slope` × x elsewhere.
 
-    >>> softmax([0.0, 0.0, -np.inf])
-    array([0.5, 0.5, 0. ])
+    >>> leaky_relu([-2.0, 3.0], 0.1)
+    array([-0.2,  3. ])
     """
-    return _softmax(x, axis=axis)
+    return _leaky_relu(x, slope=float(negative_slope))
 
 
 @differentiable
-def log_softmax(x: Value, axis: int = -1) -> Value:
-    """x − log Σ eˣ along an axis.
+def elu(x: Value, alpha: float = 1.0) -> Value:
+    """x where x > 0, and alpha (eˣ − 1) elsewhere."""
+    return _elu(x, alpha=float(alpha))
 
-    >>> log_softmax([800.0, 0.0])
-    array([   0., -800.])
+
+# ---- GELU. NumPy has no erf, so the normal distribution's tail is fitted to that of `math`.
+
+FAR = 36.0  # Beyond this the tail is below 1e-280, and counts as 0.
+
+
+@functools.cache
+def _tail_polynomial(degree: int) -> list[float]:
+    """P, highest power first, such that Φ(−x) = exp(−x²/2) t P(2t − 1), where t = 3 / (3 + x)."""
+
+    def exact(s: float) -> float:
+        t = (s + 1) / 2
+        x = 3 / t - 3
+        return math.erfc(x / math.sqrt(2)) / 2 * math.exp(x * x / 2) / t
+
+    fit = np.polynomial.Chebyshev.interpolate(np.vectorize(exact), degree, domain=[6 / (3 + FAR) - 1, 1])
+    return [float(c) for c in fit.convert(kind=np.polynomial.Polynomial).coef[::-1]]
+
+
+def _normal_cdf_forward(x: Value) -> Value:
+    distance = np.minimum(np.abs(real(x)), 2 * FAR)
+    t = 3 / (3 + distance)
+    s = 2 * t - 1
+    total, *coefficients = _tail_polynomial(9 if distance.dtype == np.float32 else 22)
+    for c in coefficients:
+        total = total * s + c
+    tail = np.exp(-0.5 * distance * distance) * t * total
+    return where(x > 0, 1 - tail, tail)
+
+
+def _normal_pdf(x: Value) -> Value:
+    return np.exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
+
+
+def _tanh_gate(x: Value) -> Value:
+    """½ (1 + tanh(√(2/π) (x + 0.044715 x³))), written as a sigmoid."""
+    return sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x))
+
+
+def _tanh_gelu_rule(g: Value, out: Value, x: Value) -> Value:
+    x = where(np.abs(x) > FAR, np.sign(x) * FAR, x)
+    gate = _tanh_gate(x)
+    return g * (gate + x * gate * (1 - gate) * math.sqrt(8 / math.pi) * (1 + 3 * 0.044715 * x * x))
+
+
+_normal_cdf = primitive(
+    _normal_cdf_forward, lambda g, out, x: g * _normal_pdf(x), name="normal_cdf", elementwise=True, notation="Φ({0})"
+)
+_normal_density = primitive(
+    _normal_pdf, lambda g, out, x: g * (-x * out), name="normal_pdf", elementwise=True, notation="φ({0})"
+)
+_gelu = primitive(
+    lambda x: np.maximum(x, -2 * FAR) * _normal_cdf_forward(x),
+    lambda g, out, x: g * (_normal_cdf(x) + x * _normal_density(x)),
+    name="gelu",
+    elementwise=True,
+)
+_tanh_gelu = primitive(
+    lambda x: np.maximum(x, -FAR) * _tanh_gate(np.minimum(np.maximum(x, -FAR), FAR)),
+    _tanh_gelu_rule,
+    name="gelu",
+    elementwise=True,
+    formula=_gelu.rules[0],
+)
+
+
+@differentiable
+def gelu(x: Value, approximate: Literal["none", "tanh"] = "none") -> Value:
+    """x Φ(x), where Φ is the normal distribution function. `approximate="tanh"` is quicker, and within 0.0005.
+
+    >>> print(f"{gelu(1.0):.6f}")
+    0.841345
     """
-    return _log_softmax(x, axis=axis)
+    if approximate not in ("none", "tanh"):
+        raise ValueError(f"approximate must be 'none' or 'tanh', not {approximate!r}.")
+    return _gelu(x) if approximate == "none" else _tanh_gelu(x)

@@ -1,33 +1,49 @@
-"""Arithmetic, powers and logarithms. A rule is g times the textbook derivative."""
+"""Arithmetic and powers. A rule is g times the textbook derivative."""
 
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from ..dispatch import differentiable, implements
-from ..tape import primitive
-from ..values import Value, possibly
+from ..dispatch import implements
+from ..tape import Op, Rule, primitive
+from ..values import Value
 from . import saturation
 from .selection import where
 
-add = primitive(operator.add, lambda g, out, a, b: g, lambda g, out, a, b: g, name="add", elementwise=True)
-subtract = primitive(operator.sub, lambda g, out, a, b: g, lambda g, out, a, b: -g, name="subtract", elementwise=True)
-multiply = primitive(
-    operator.mul, lambda g, out, a, b: g * b, lambda g, out, a, b: g * a, name="multiply", elementwise=True
-)
-divide = primitive(
-    operator.truediv,
+
+def ufunc(function: np.ufunc, doc: str, *rules: Rule, forward: Callable[..., Value] | None = None, **traits: Any) -> Op:
+    """The elementwise op that stands for a NumPy ufunc. An operator as `forward` is faster on scalars."""
+    traits.setdefault("name", function.__name__)
+    return implements(function)(primitive(forward or function, *rules, elementwise=True, doc=f"{doc}.", **traits))
+
+
+add = ufunc(np.add, "a + b", lambda g, out, a, b: g, lambda g, out, a, b: g, forward=operator.add)
+subtract = ufunc(np.subtract, "a − b", lambda g, out, a, b: g, lambda g, out, a, b: -g, forward=operator.sub)
+multiply = ufunc(np.multiply, "a × b", lambda g, out, a, b: g * b, lambda g, out, a, b: g * a, forward=operator.mul)
+divide = ufunc(
+    np.divide,
+    "a / b",
     lambda g, out, a, b: g / b,
     lambda g, out, a, b: -g * out / b,  # −a / b², without the square that would overflow
-    name="divide",
-    elementwise=True,
+    forward=operator.truediv,
     formula=(lambda g, out, a, b: g / b, lambda g, out, a, b: g * (-a / b**2)),
 )
-negative = primitive(operator.neg, lambda g, out, x: -g, name="negative", elementwise=True)
-positive = primitive(lambda x: x, lambda g, out, x: g, name="positive", elementwise=True)
+remainder = mod = ufunc(
+    np.remainder,
+    "a % b = a − ⌊a / b⌋ b, which has the sign of b",
+    lambda g, out, a, b: g,
+    lambda g, out, a, b: g * -np.floor_divide(a, b),
+    notation="{0} mod {1}",
+    formula=(lambda g, out, a, b: g, lambda g, out, a, b: g * -np.floor(a / b)),
+)
+negative = ufunc(np.negative, "−x", lambda g, out, x: -g, forward=operator.neg)
+positive = ufunc(np.positive, "x itself, as a new tensor", lambda g, out, x: g, forward=lambda x: x)
 subtract.remember = saturation.remember_complement
+negative.remember = saturation.remember_negative
 
 
 def _power_base(g: Value, out: Value, x: Value, y: Value) -> Value:
@@ -38,48 +54,28 @@ def _power_base(g: Value, out: Value, x: Value, y: Value) -> Value:
 
 
 def _power_exponent(g: Value, out: Value, x: Value, y: Value) -> Value:
-    return g * (out * log(where(x == 0, 1.0, x)))  # 0ʸ is flat for y > 0
+    return g * (out * np.log(where(x == 0, 1.0, x)))  # 0ʸ is flat for y > 0
 
 
-power = primitive(
-    operator.pow,
+power = ufunc(
+    np.power,
+    "xʸ. A fractional power of a negative number is NaN",
     _power_base,
     _power_exponent,
-    name="power",
-    elementwise=True,
+    forward=operator.pow,
     formula=(lambda g, out, x, y: g * (y * x ** (y - 1)), lambda g, out, x, y: g * (out * np.log(x))),
 )
-exp = primitive(np.exp, lambda g, out, x: g * out, elementwise=True)
-sqrt = primitive(np.sqrt, lambda g, out, x: g / (2 * out), elementwise=True)
-abs = primitive(np.abs, lambda g, out, x: g * np.sign(x), name="abs", elementwise=True)
-
-_log = primitive(np.log, lambda g, out, x: g / x, elementwise=True)
-_log_with_logits = primitive(
-    lambda x, exact, lost: where(lost, exact, np.log(where(lost, 1.0, x))),
-    lambda g, out, x, exact, lost: where(lost, 0.0, g / where(lost, 1.0, x)),
-    lambda g, out, x, exact, lost: where(lost, g, 0.0),
-    None,
-    name="log",
-    elementwise=True,
-    formula=(lambda g, out, x, exact, lost: g / x, lambda g, out, x, exact, lost: g, None),
-    notation="log {0}",
+square = ufunc(np.square, "x²", lambda g, out, x: g * (2 * x), notation="{0}²")
+sqrt = ufunc(np.sqrt, "√x", lambda g, out, x: g / (2 * out))
+cbrt = ufunc(np.cbrt, "∛x, also for x < 0", lambda g, out, x: g / (3 * out**2))
+reciprocal = ufunc(
+    np.reciprocal,
+    "1 / x",
+    lambda g, out, x: -g * out * out,
+    forward=lambda x: 1.0 / x,
+    notation="1/{0}",
+    formula=lambda g, out, x: g * (-1 / x**2),
 )
-
-
-@implements(np.log)
-@differentiable
-def log(x: Value) -> Value:
-    """The natural logarithm. That of a sigmoid or a softmax is accurate, however large the logits.
-
-    >>> import autograd_mini as ag
-    >>> print(ag.log(1 - ag.sigmoid(ag.Tensor(40.0))).item())
-    -40.0
-    """
-    logits = saturation.logits_of(x)
-    if logits is not None and possibly(lost := logits.lost(x)):
-        return _log_with_logits(x, logits.log(False), lost)
-    return _log(x)
-
-
-for _op in (add, subtract, multiply, divide, negative, positive, power, exp, sqrt, abs):
-    implements(getattr(np, _op.name))(_op)
+abs = ufunc(np.abs, "|x|, with slope 0 at 0", lambda g, out, x: g * np.sign(x), name="abs")
+implements(np.fabs)(abs)
+implements(np.real, np.conjugate)(positive)

@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import backward
-from ..tape import Op, apply
-from ..tensor import Tensor, leaf, local, value_of
+from ..context import mode
+from ..tape import RELEASED, Op, apply
+from ..tensor import Tensor, is_recorded, leaf, local, value_of
 from ..values import Abstract, Value, possibly
 
-# Below SMALL, 1 / y² overflows. Within NEAR of 1, too few digits of 1 − y are left.
+# By the size of a float. Below SMALL, 1 / y² overflows. Within NEAR of 1, too few digits of 1 − y are left.
 SMALL = {4: 1e-15, 8: 1e-120}
 NEAR = {4: 2.0**-7, 8: 2.0**-16}
 MOST_MOVES = 100  # So that `y = y[::-1]` in a loop under no_grad does not grow for ever.
@@ -26,22 +27,43 @@ MOST_MOVES = 100  # So that `y = y[::-1]` in a loop under no_grad does not grow 
 
 class Logits(NamedTuple):
     log: Callable[[bool], Tensor]  # log y, or if given True, log(1 − y)
-    has_complement: bool  # whether it can be given True
+    size: int  # the bytes in the narrowest float that y has been
     subtracted: bool = False  # whether y came from 1 − something, and so is inexact when small
     moves: int = 0
+    negated: bool = False  # whether the tensor holds −y, on its way to log1p
 
     def lost(self, y: Tensor) -> Value:
         """Which elements of y cannot be trusted to give their own log."""
-        value, size = value_of(y), y.dtype.itemsize
-        return (value < (NEAR if self.subtracted else SMALL)[size]) | (value > 1 - NEAR[size])
+        value = value_of(y)
+        return (value < (NEAR if self.subtracted else SMALL)[self.size]) | (value > 1 - NEAR[self.size])
 
 
-def logits_of(x: Any) -> Logits | None:
+class Recipe:
+    """Computes each log once, or the sum of log y[i] over n elements would take n² steps."""
+
+    __slots__ = ("compute", "results")
+
+    def __init__(self, compute: Callable[[bool], Tensor]) -> None:
+        self.compute = compute
+        self.results: dict[bool, tuple[object, Tensor]] = {}
+
+    def __call__(self, complement: bool) -> Tensor:
+        setting = mode.get()[:2]  # What was made under no_grad, or for another trace, will not do.
+        made_in, result = self.results.get(complement, (None, None))
+        if result is None or made_in != setting or result._op is RELEASED:
+            result = self.compute(complement)
+            self.results[complement] = setting, result
+        return result
+
+
+def logits_of(x: Any, negated: bool = False) -> Logits | None:
     """What `x` remembers, unless its `.data` has been changed since."""
     if not isinstance(x, Tensor):
         return None
     x = local(x)
-    return x._logits if x._logits is not None and x._read() is x._value else None
+    if x._logits is None or x._logits.negated != negated or x._read() is not x._value:
+        return None
+    return x._logits
 
 
 def is_probability(x: Any) -> bool:
@@ -49,13 +71,13 @@ def is_probability(x: Any) -> bool:
     return logits_of(x) is not None
 
 
-def is_saturated(x: Any) -> bool:
-    """Whether log x or log(1 − x) may need the logits: a fused op on `x` should then use `ag.log`."""
+def is_saturated(x: Any, complement: bool = True) -> bool:
+    """Whether log x may need the logits, or with `complement` log(1 − x): a fused op should then use `ag.log`."""
     logits = logits_of(x)
-    return logits is not None and possibly(logits._replace(subtracted=logits.has_complement).lost(x))
+    return logits is not None and possibly((logits._replace(subtracted=True) if complement else logits).lost(x))
 
 
-def remembering(log: Callable[..., Value], has_complement: bool) -> Callable[..., None]:
+def remembering(log: Callable[..., Value]) -> Callable[..., None]:
     """For an op that turns logits u into probabilities: `log(u, complement, **options)` is their log."""
 
     def remember(y: Tensor, inputs: tuple[Any, ...], args: list[Value], options: dict[str, Any]) -> None:
@@ -65,36 +87,48 @@ def remembering(log: Callable[..., Value], has_complement: bool) -> Callable[...
             logits = leaf(value, requires_grad=False) if u is None else backward.as_it_was(u, value)
             return log(logits, complement, **options)
 
-        y._logits = Logits(exact, has_complement)
+        y._logits = Logits(Recipe(exact), y._value.dtype.itemsize)
 
     return remember
 
 
 def remember_complement(y: Tensor, inputs: tuple[Any, ...], args: list[Value], options: object) -> None:
     """Pass the logits through 1 − p."""
-    if isinstance(inputs[0], Tensor) or (old := logits_of(inputs[1])) is None:
+    if (old := logits_of(inputs[1])) is None or is_recorded(inputs[0]) or old.moves >= MOST_MOVES:
         return
-    if isinstance(args[0], Abstract) or not np.all(args[0] == 1) or y.shape != inputs[1].shape:
-        return
-    if old.has_complement and old.moves < MOST_MOVES:
-        y._logits = Logits(lambda complement: old.log(not complement), True, True, old.moves + 1)
+    if not isinstance(args[0], Abstract) and np.all(args[0] == 1) and y.shape == inputs[1].shape:
+        on_tape = y._requires_grad
+        y._logits = Logits(lambda complement: _seen(old, on_tape, not complement), old.size, True, old.moves + 1)
+
+
+def remember_negative(y: Tensor, inputs: tuple[Any, ...], args: list[Value], options: object) -> None:
+    """Pass the logits through −p, for log1p."""
+    if (old := logits_of(inputs[0])) is not None:
+        on_tape = y._requires_grad
+        y._logits = old._replace(log=lambda complement: _seen(old, on_tape, complement), negated=True)
 
 
 def moving(op: Op) -> Op:
     """Make an op that only rearranges the elements of its inputs pass their logits on."""
 
     def remember(y: Tensor, inputs: tuple[Any, ...], args: list[Value], options: dict[str, Any]) -> None:
-        olds = []
+        olds, on_tape = [], y._requires_grad
         for x in inputs:
             if (old := logits_of(x)) is None or old.moves >= MOST_MOVES:
                 return
             olds.append(old)
         y._logits = Logits(
-            lambda complement: apply(op, tuple(old.log(complement) for old in olds), dict(options)),
-            all(old.has_complement for old in olds),
+            Recipe(lambda complement: apply(op, tuple(_seen(old, on_tape, complement) for old in olds), options)),
+            min(y._value.dtype.itemsize, *(old.size for old in olds)),
             any(old.subtracted for old in olds),
             1 + max(old.moves for old in olds),
         )
 
     op.remember = remember
     return op
+
+
+def _seen(old: Logits, on_tape: bool, complement: bool) -> Tensor:
+    """The log of an op's input. If the op ran under no_grad, no gradient may flow back past it."""
+    log = old.log(complement)
+    return log if on_tape else log.detach()

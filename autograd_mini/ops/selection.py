@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..dispatch import implements
+from ..dispatch import differentiable, implements
 from ..tape import primitive
+from ..tensor import value_of
 from ..values import Value
 
 
@@ -20,6 +21,7 @@ where = primitive(
     lambda g, out, condition, a, b: _where(condition != 0, g, 0.0),
     lambda g, out, condition, a, b: _where(condition != 0, 0.0, g),
     name="where",
+    doc="a where the condition holds, and b elsewhere. What is not chosen gets gradient 0, even if it is NaN.",
     elementwise=True,
     selecting=True,
 )
@@ -31,20 +33,68 @@ def _winner_takes(g: Value, wins: Value, ties: Value) -> Value:
 
 maximum = primitive(
     np.maximum,
-    lambda g, out, a, b: _winner_takes(g, a > b, a == b),
-    lambda g, out, a, b: _winner_takes(g, b > a, a == b),
+    lambda g, out, a, b: _winner_takes(g, (a > b) | (a != a), a == b),  # NaN wins, as it does in the result.
+    lambda g, out, a, b: _winner_takes(g, (b > a) | (b != b), a == b),
+    doc="The larger of a and b. A tie shares the gradient equally.",
     elementwise=True,
     selecting=True,
     formula=(lambda g, out, a, b: g * (a > b), lambda g, out, a, b: g * (b > a)),
 )
 minimum = primitive(
     np.minimum,
-    lambda g, out, a, b: _winner_takes(g, a < b, a == b),
-    lambda g, out, a, b: _winner_takes(g, b < a, a == b),
+    lambda g, out, a, b: _winner_takes(g, (a < b) | (a != a), a == b),
+    lambda g, out, a, b: _winner_takes(g, (b < a) | (b != b), a == b),
+    doc="The smaller of a and b. A tie shares the gradient equally.",
     elementwise=True,
     selecting=True,
     formula=(lambda g, out, a, b: g * (a < b), lambda g, out, a, b: g * (b < a)),
 )
+implements(np.maximum)(maximum)
+implements(np.minimum)(minimum)
 
-for _op in (where, maximum, minimum):
-    implements(getattr(np, _op.name))(_op)
+
+@implements(np.where)
+def _numpy_where(condition: Value, *choices: Value) -> Value:
+    return where(condition, *choices) if choices else np.nonzero(value_of(condition))
+
+
+def _not_cut_off(g: Value, x: Value, low: Value, high: Value) -> Value:
+    return _winner_takes(g, ((x < high) & (low < high)) | (x != x), (x == high) | ((low == high) & (x < high)))
+
+
+_clip = primitive(
+    lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    lambda g, out, x, low, high: _winner_takes(_not_cut_off(g, x, low, high), (x > low) | (x != x), x == low),
+    lambda g, out, x, low, high: _winner_takes(_not_cut_off(g, x, low, high), low > x, x == low),
+    lambda g, out, x, low, high: g - _not_cut_off(g, x, low, high),
+    name="clip",
+    elementwise=True,
+    selecting=True,
+    formula=(
+        lambda g, out, x, low, high: g * (x == out),
+        lambda g, out, x, low, high: g * (x < low),
+        lambda g, out, x, low, high: g * (x > high),
+    ),
+)
+
+
+@implements(np.clip)
+@differentiable
+def clip(x: Value, a_min: Value = None, a_max: Value = None, *, min: Value = None, max: Value = None) -> Value:
+    """minimum(maximum(x, a_min), a_max). Either bound may be None, and an x on a bound gets half the gradient.
+
+    >>> clip([-1.0, 0.5, 2.0], 0, 1)
+    array([0. , 0.5, 1. ])
+    """
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    return _clip(x, -np.inf if low is None else low, np.inf if high is None else high)
+
+
+@implements(np.nan_to_num)
+@differentiable
+def nan_to_num(x: Value, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Value:
+    """Replace NaN with a number, and infinities with the largest floats or the numbers given."""
+    x = where(np.isnan(x), nan, x)
+    largest = float(np.finfo(x.dtype).max)
+    x = where(x == np.inf, largest if posinf is None else posinf, x)
+    return where(x == -np.inf, -largest if neginf is None else neginf, x)

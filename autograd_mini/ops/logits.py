@@ -1,0 +1,114 @@
+"""Sums of exponentials, computed so that none overflows: the softmax and its kin."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..dispatch import differentiable, implements
+from ..tape import primitive
+from ..values import Value, real
+from .activations import sigmoid
+from .arithmetic import ufunc
+from .reductions import Axis, kept
+from .saturation import remembering
+from .selection import where
+
+
+def _shifted(x: Value, axis: Axis) -> Value:
+    x = real(x)
+    return x - x.max(axis=axis, keepdims=True)  # The softmax is the same, and no exp overflows.
+
+
+def _softmax_forward(x: Value, axis: Axis) -> Value:
+    e = np.exp(_shifted(x, axis))
+    return e / e.sum(axis=axis, keepdims=True)
+
+
+def _log_softmax_forward(x: Value, axis: Axis) -> Value:
+    x = _shifted(x, axis)
+    return x - np.log(np.exp(x).sum(axis=axis, keepdims=True))
+
+
+def _logsumexp_forward(x: Value, axis: Axis, keepdims: bool) -> Value:
+    x = real(x)
+    top = x.max(axis=axis, keepdims=keepdims)
+    shift = where(np.isfinite(top), top, 0.0)
+    total = np.exp(x - kept(shift, x, axis)).sum(axis=axis, keepdims=keepdims)
+    return top + np.log(where(total == 0, 1.0, total))  # Where every x is −∞, so is `top`.
+
+
+def _logsumexp_rule(g: Value, out: Value, x: Value, axis: Axis, keepdims: bool) -> Value:
+    return kept(g, x, axis) * _softmax(where(kept(out == -np.inf, x, axis), 0.0, x), axis=axis)
+
+
+def _log_of_softmax(u: Value, complement: bool, axis: Axis) -> Value:
+    logs = _log_softmax(u, axis=axis)
+    if not complement:
+        return logs
+    top = logs > -0.5  # At most one class of a row, and for it 1 − y is the sum of the others.
+    others = where(top, -np.inf, logs)
+    return where(top, _logsumexp(others, axis=axis, keepdims=True), np.log1p(-np.exp(others)))
+
+
+def _share(a: Value, b: Value) -> Value:
+    """eᵃ / (eᵃ + eᵇ), and ½ if both are the same infinity."""
+    return sigmoid(where((a == b) & np.isinf(a), 0.0, a - b))
+
+
+_softmax = primitive(
+    _softmax_forward,
+    lambda g, out, x, axis: out * (g - (g * out).sum(axis=axis, keepdims=True)),
+    name="softmax",
+)
+_softmax.remember = remembering(_log_of_softmax)
+_log_softmax = primitive(
+    _log_softmax_forward,
+    lambda g, out, x, axis: g - np.exp(out) * g.sum(axis=axis, keepdims=True),
+    name="log_softmax",
+)
+_logsumexp = primitive(
+    _logsumexp_forward,
+    _logsumexp_rule,
+    name="logsumexp",
+    formula=lambda g, out, x, axis, keepdims: g * _softmax(x, axis=axis),
+)
+logaddexp = ufunc(
+    np.logaddexp,
+    "log(eᵃ + eᵇ), accurate for any a and b",
+    lambda g, out, a, b: g * _share(a, b),
+    lambda g, out, a, b: g * _share(b, a),
+    formula=(lambda g, out, a, b: g * sigmoid(a - b), lambda g, out, a, b: g * sigmoid(b - a)),
+)
+
+
+@differentiable
+def softmax(x: Value, axis: Axis = -1) -> Value:
+    """eˣ / Σ eˣ along an axis.
+
+    >>> softmax([0.0, 0.0, -np.inf])
+    array([0.5, 0.5, 0. ])
+    """
+    return _softmax(x, axis=axis)
+
+
+@differentiable
+def log_softmax(x: Value, axis: Axis = -1) -> Value:
+    """x − log Σ eˣ along an axis.
+
+    >>> log_softmax([800.0, 0.0])
+    array([   0., -800.])
+    """
+    return _log_softmax(x, axis=axis)
+
+
+@differentiable
+def logsumexp(x: Value, axis: Axis = None, *, keepdims: bool = False) -> Value:
+    """log Σ eˣ, over all elements or along some axes. Its gradient is the softmax.
+
+    >>> print(logsumexp([800.0, -np.inf]))
+    800.0
+    """
+    return _logsumexp(x, axis=axis, keepdims=keepdims)
+
+
+implements((np.logaddexp, "reduce"))(lambda x, axis=0, **options: logsumexp(x, axis, **options))

@@ -1,0 +1,188 @@
+"""Averages, spreads and differences."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..dispatch import differentiable, implements
+from ..tape import primitive
+from ..values import Value, possibly, real, violated
+from . import reductions
+from .indexing import along, getitem, sort
+from .norms import length
+from .reductions import Axis, as_type, axes_of, count, kept
+from .selection import where
+from .shapes import asarray, broadcast_to, concatenate, moveaxis, reshape
+
+
+def _centred(x: Value, axis: Axis) -> Value:
+    """x minus its mean. Going by way of the first element makes it exactly 0 where all are equal."""
+    x, axes = real(x), axes_of(x, axis)
+    x = x - x[tuple(slice(1 if i in axes else None) for i in range(x.ndim))]
+    return x - x.mean(axis=axis, keepdims=True)
+
+
+def _var_forward(x: Value, axis: Axis, keepdims: bool, n: float) -> Value:
+    centred = _centred(x, axis)
+    return (centred * centred).sum(axis=axis, keepdims=keepdims) / n
+
+
+_var = primitive(
+    _var_forward,
+    lambda g, out, x, axis, keepdims, n: kept(g, x, axis) * 2 / n * _centred(x, axis),
+    name="var",
+    formula=lambda g, out, x, axis, keepdims, n: g * (2 * (x - x.mean(axis=axis, keepdims=True)) / n),
+)
+_std = primitive(
+    lambda x, axis, keepdims, n: length(_centred(x, axis), axis, keepdims) / math.sqrt(n),
+    lambda g, out, x, axis, keepdims, n: (
+        kept(g, x, axis) / n * (_centred(x, axis) / kept(where(out == 0, 1.0, out), x, axis))
+    ),
+    name="std",
+    formula=lambda g, out, x, axis, keepdims, n: g * ((x - x.mean(axis=axis, keepdims=True)) / (n * out)),
+)
+
+
+def _degrees_of_freedom(x: Value, axis: Axis, ddof: float) -> float:
+    return max(float(count(x, axis) - ddof), 0.0)
+
+
+@implements(np.var)
+@differentiable
+def var(x: Value, axis: Axis = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Value:
+    """Σ (x − mean)² / (n − ddof), over all elements or along some axes.
+
+    >>> print(var([1.0, 3.0]), var([1.0, 3.0], ddof=1))
+    1.0 2.0
+    """
+    x = asarray(as_type(x, dtype))
+    return _var(x, axis=axis, keepdims=keepdims, n=_degrees_of_freedom(x, axis, ddof))
+
+
+@implements(np.std)
+@differentiable
+def std(x: Value, axis: Axis = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Value:
+    """The square root of `var`. Where all elements are equal, it is 0 and so is its gradient."""
+    x = asarray(as_type(x, dtype))
+    return _std(x, axis=axis, keepdims=keepdims, n=_degrees_of_freedom(x, axis, ddof))
+
+
+@implements(np.average)
+@differentiable
+def average(x: Value, axis: Axis = None, weights: Value = None, *, keepdims: bool = False) -> Value:
+    """Σ w x / Σ w. The weights have the shape of `x`, or one for each element along `axis`."""
+    if weights is None:
+        return reductions.mean(x, axis, keepdims=keepdims)
+    x, w = asarray(x), asarray(weights)
+    if w.shape != x.shape:
+        if not isinstance(axis, int) or w.shape != (x.shape[axis],):
+            raise ValueError(f"Weights of shape {w.shape} do not fit shape {x.shape} along axis={axis}.")
+        w = reshape(w, [-1 if i == axis % x.ndim else 1 for i in range(x.ndim)])
+    total = reductions.sum(w, axis, keepdims=keepdims)
+    if violated(total == 0):
+        raise ZeroDivisionError("The weights sum to 0, so they give no average.")
+    return reductions.sum(x * w, axis, keepdims=keepdims) / total
+
+
+@implements(np.nansum)
+@differentiable
+def nansum(x: Value, axis: Axis = None, *, keepdims: bool = False) -> Value:
+    """The sum of the elements that are not NaN."""
+    x = asarray(x)
+    return reductions.sum(where(np.isnan(x), 0.0, x), axis, keepdims=keepdims)
+
+
+@implements(np.nanmean)
+@differentiable
+def nanmean(x: Value, axis: Axis = None, *, keepdims: bool = False) -> Value:
+    """The mean of the elements that are not NaN."""
+    x = real(asarray(x))
+    return nansum(x, axis, keepdims=keepdims) / (~np.isnan(x)).astype(x.dtype).sum(axis=axis, keepdims=keepdims)
+
+
+@implements(np.median)
+@differentiable
+def median(x: Value, axis: Axis = None, *, keepdims: bool = False) -> Value:
+    """The middle element, or the mean of the middle two."""
+    x = asarray(x)
+    axes, n = axes_of(x, axis), count(x, axis)
+    moved = moveaxis(x, axes, range(len(axes)))
+    ranked = sort(reshape(moved, (n, *moved.shape[len(axes) :])), 0)
+    middle = reductions.mean(ranked[(n - 1) // 2 : n // 2 + 1], 0)
+    if n and possibly(has_nan := np.isnan(ranked[-1])):
+        middle = where(has_nan, ranked[-1], middle)
+    return reshape(middle, [1 if i in axes else m for i, m in enumerate(x.shape)]) if keepdims else middle
+
+
+@implements(np.ptp)
+@differentiable
+def ptp(x: Value, axis: Axis = None, *, keepdims: bool = False) -> Value:
+    """The largest element minus the smallest."""
+    return reductions.max(x, axis, keepdims=keepdims) - reductions.min(x, axis, keepdims=keepdims)
+
+
+@implements(np.cov)
+@differentiable
+def cov(x: Value, *, rowvar: bool = True, bias: bool = False, ddof: int | None = None) -> Value:
+    """The covariance matrix. As in NumPy, each row is a variable unless `rowvar` is false."""
+    x = asarray(x)
+    x = _centred(x if rowvar else x.T, -1)
+    return x @ x.T / _degrees_of_freedom(x, -1, (not bias) if ddof is None else ddof)
+
+
+@implements(np.diff)
+@differentiable
+def diff(x: Value, n: int = 1, axis: int = -1, prepend: Value = None, append: Value = None) -> Value:
+    """x[i + 1] − x[i] along an axis, taken n times.
+
+    >>> diff([1.0, 4.0, 9.0])
+    array([3., 5.])
+    """
+    x = asarray(x)
+    if n < 0:
+        raise ValueError(f"n must be 0 or more, not {n}.")
+    if n and (prepend is not None or append is not None):
+        edge = [1 if i == axis % x.ndim else m for i, m in enumerate(x.shape)]
+        parts = [asarray(part) for part in (prepend, x, append) if part is not None]
+        x = concatenate([part if part.ndim else broadcast_to(part, edge) for part in parts], axis)
+    for _ in range(n):
+        x = x[along(axis, x.ndim, slice(1, None))] - x[along(axis, x.ndim, slice(-1))]
+    return x
+
+
+@implements(np.trapezoid)
+@differentiable
+def trapezoid(y: Value, x: Value = None, dx: Value = 1.0, axis: int = -1) -> Value:
+    """The integral of y along an axis by the trapezoid rule, at the points x or at steps of dx."""
+    y = moveaxis(real(asarray(y)), axis, -1)
+    if x is not None:
+        x = real(asarray(x))
+        dx = diff(x if x.ndim == 1 else moveaxis(x, axis, -1))
+    return reductions.sum(dx * (y[..., 1:] + y[..., :-1]) / 2, -1)
+
+
+@implements(np.interp)
+@differentiable
+def interp(x: Value, xp: Value, fp: Value) -> Value:
+    """The value at x of the straight lines through the points (xp, fp), and level beyond them. xp must rise."""
+    x, xp, fp = (real(asarray(part)) for part in (x, xp, fp))
+    if xp.ndim != 1 or xp.shape != fp.shape or len(xp) < 2:
+        raise ValueError(f"xp and fp must be vectors of the same length, 2 or more, not {xp.shape} and {fp.shape}.")
+    i = np.minimum(np.maximum(np.searchsorted(xp, x, side="right"), 1), len(xp) - 1)
+    x0, x1, f0, f1 = getitem(xp, i - 1), getitem(xp, i), getitem(fp, i - 1), getitem(fp, i)
+    inside = f0 + (f1 - f0) * (x - x0) / (x1 - x0)
+    return where(x < xp[0], fp[0], where(x > xp[-1], fp[-1], inside))
+
+
+@implements(np.polyval)
+@differentiable
+def polyval(p: Value, x: Value) -> Value:
+    """p[0] xⁿ + p[1] xⁿ⁻¹ + … + p[n]."""
+    x = asarray(x)
+    total = np.zeros(x.shape, x.dtype)
+    for coefficient in asarray(p):
+        total = total * x + coefficient
+    return total

@@ -1,0 +1,69 @@
+"""Weights on disk, as safetensors. A file holds numbers only, so opening one runs no code."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from .module import Module
+
+# Raise this only for files that an older release would misread, and keep reading every earlier format.
+FORMAT = 1
+FORMAT_KEY = "autograd_mini_format"
+DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4", "I16": "<i2", "I8": "i1", "U8": "u1"}
+
+
+def save(model: Module, path: str | os.PathLike[str]) -> None:
+    """Write the model's weights. If that is interrupted, a file already at `path` stays as it was."""
+    if not isinstance(model, Module):
+        raise TypeError(f"save takes the model and then the path, but the first was a {type(model).__name__}.")
+    target = Path(path).resolve()  # Through a link, so that the link survives.
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save to {path}: the directory {target.parent} does not exist.")
+    weights = {key: np.asarray(value, order="C") for key, value in model.state_dict().items()}
+    content = safetensors.numpy.save(weights, metadata={FORMAT_KEY: str(FORMAT), "format": "pt"})
+    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def load(model: Module, path: str | os.PathLike[str]) -> None:
+    """Give the model the weights in a file, cast to its dtypes: all of them or, if anything is wrong, none."""
+    if not isinstance(model, Module):
+        raise TypeError(f"load takes the model and then the path, but the first was a {type(model).__name__}.")
+    content = Path(path).read_bytes()
+    try:
+        entries = safetensors.deserialize(content)
+        with safetensors.safe_open(path, "numpy") as file:
+            version = (file.metadata() or {}).get(FORMAT_KEY, "1")
+    except safetensors.SafetensorError as error:
+        raise ValueError(
+            f"{path} is truncated or is not a safetensors file ({error}), so the model was left as it was. From "
+            "PyTorch, write weights with safetensors.torch.save_file, not torch.save."
+        ) from None
+    if not version.isdecimal() or int(version) > FORMAT:
+        raise ValueError(f"{path} has format {version}, and this release reads up to {FORMAT}. Upgrade autograd-mini.")
+    model.load_state_dict({key: _array(key, entry) for key, entry in entries})
+
+
+def _array(key: str, entry: dict[str, Any]) -> Any:
+    if entry["dtype"] == "BF16":  # The upper half of a float32. NumPy has no such type.
+        return (np.frombuffer(entry["data"], "<u2").astype(np.uint32) << 16).view(np.float32).reshape(entry["shape"])
+    if entry["dtype"] not in DTYPES:
+        raise ValueError(f"{key} is stored as {entry['dtype']}, which cannot be read. Save it as float32.")
+    return np.frombuffer(entry["data"], DTYPES[entry["dtype"]]).reshape(entry["shape"])
