@@ -77,6 +77,11 @@ def test_a_path_that_was_not_taken_has_no_share():
     assert [path.share for path in ag.explain(y, x).paths] == [2, 0]
 
 
+def test_indexing_a_scalar():
+    x = ag.Tensor(3.0)
+    assert [path.factors for path in ag.explain(x[...] * 2, x).paths] == [(2, 1)]
+
+
 def test_a_saturated_log_is_explained_with_the_engines_numbers():
     u = ag.Tensor(40.0)
     assert ag.explain(-ag.log(1 - ag.sigmoid(u))).gradients == {"u": pytest.approx(1)}

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .. import ops
 from ..backward import pull_back
 from ..tensor import Tensor
 from ..values import Value
 from . import look
-from .reading import Reader
+from .reading import Reader, dense
 
 MOST_SHOWN = 6
 MOST_COUNTED = 10**18
@@ -55,7 +54,7 @@ def routes(reader: Reader, wrt: Tensor) -> tuple[int, list[Route]]:
         count = counts.pop(node)
         for rank, trail in enumerate(trails.pop(node)):
             for through, (x, g) in enumerate(pull_back(node, trail.g, leads_there)):
-                g = g.dense() if type(g) is ops.Scattered else g
+                g = dense(g)
                 if not has_nan and np.isnan(g).any():  # Then it is in elements that were never used.
                     g = np.where(np.isnan(g), 0, g)[()]
                 if rank == 0:
@@ -87,5 +86,5 @@ def _route(last: Trail, reader: Reader, leads_there: set[Tensor]) -> Route:
     factors = []
     if "…" not in names and not any(trail.at.ndim for trail in trails):
         for before, trail in itertools.pairwise(trails):
-            factors.append(float(pull_back(before.at, before.at.dtype.type(1), leads_there)[trail.through][1]))
+            factors.append(float(dense(pull_back(before.at, before.at.dtype.type(1), leads_there)[trail.through][1])))
     return Route(tuple(names), tuple(factors), np.array(last.g)[()])

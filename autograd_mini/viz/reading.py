@@ -184,8 +184,7 @@ class Reader:
                 norms = [(self.names.gradient(x), look.norm(self.grads[x])) for x in leaves]
                 self.cards[self.card_of[id(self.nodes[start])]].hidden_gradients = norms
         for (_, _, i), wire in self.wire_at.items():
-            if type(wire.share) is ops.Scattered:
-                wire.share = wire.share.dense()
+            wire.share = dense(wire.share)
             if wire.share is not None:
                 self._add_rule(wire, i)
 
@@ -223,7 +222,7 @@ class Reader:
         inputs, out = self._symbols(node), named(target.name, target.value)
         if self.picture.is_scalar:
             one = node.dtype.type(1)
-            wire.local = float(dict(zip(differentiable_inputs(node), pull_back(node, one)))[i][1])
+            wire.local = float(dense(dict(zip(differentiable_inputs(node), pull_back(node, one)))[i][1]))
             wire.formula = formulas.backward(node, i, symbol(one), out, inputs, wire.local)
         else:
             is_one = node is self.output and not node.ndim and target.gradient == 1
@@ -266,6 +265,10 @@ def differentiable_inputs(node: Tensor) -> list[int]:
 def _has_one_exit(card: Card) -> bool:
     """Whether all of the gradient enters by the result that the card shows. Only then has a fold one derivative."""
     return all(use.share is not None for use in card.uses if use.carries)
+
+
+def dense(share: Value) -> Value:
+    return share.dense() if type(share) is ops.Scattered else share
 
 
 def _own(share: Value) -> Value:
