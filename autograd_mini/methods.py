@@ -21,11 +21,13 @@ class Methods:
 
     # ---- Arithmetic
 
-    def __add__(self, other: Any) -> Tensor:
-        return apply(ops.add, (self, other))
+    def __add__(self: Tensor, other: Any) -> Tensor:
+        y = apply(ops.add, (self, other))
+        return y if self._logits is None else remember_sum(y, self, other)
 
-    def __radd__(self, other: Any) -> Tensor:
-        return apply(ops.add, (other, self))
+    def __radd__(self: Tensor, other: Any) -> Tensor:
+        y = apply(ops.add, (other, self))
+        return y if self._logits is None else remember_sum(y, self, other)
 
     def __sub__(self, other: Any) -> Tensor:
         return apply(ops.subtract, (self, other))
@@ -224,8 +226,11 @@ class Methods:
     def __iter__(self: Tensor) -> Iterator[Tensor]:
         return (self[i] for i in range(len(self)))
 
-    def __getitem__(self, index: Any) -> Tensor:
-        return ops.getitem(self, index)
+    def __getitem__(self: Tensor, index: Any) -> Tensor:
+        part = ops.getitem(self, index)
+        if part._op is None and self._requires_grad:
+            part._options = updates.PART
+        return part
 
     def reshape(self, *shape: Any, order: Literal["C", "F"] = "C") -> Tensor:
         return ops.reshape(self, shape[0] if len(shape) == 1 else shape, order)
@@ -364,4 +369,5 @@ class Methods:
 # These need Tensor, which needs the class above. Tensor's own module must come first.
 from .tensor import value_of  # noqa: E402, I001
 from . import dispatch, ops, updates  # noqa: E402
+from .ops.saturation import remember_sum  # noqa: E402
 from .tape import apply  # noqa: E402

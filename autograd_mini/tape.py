@@ -209,10 +209,11 @@ def copies(*values: Value) -> tuple[Value, ...]:
 
 
 def _is_library_code(function: Any) -> bool:
-    package = (getattr(function, "__module__", None) or "").partition(".")[0]
+    module = getattr(function, "__module__", None) or ""
+    package = module.partition(".")[0]
     if isinstance(function, np.ufunc) or package in (__package__, "numpy", "_operator"):
         return True
-    return hasattr(sys.modules.get(package), "__jit_stable__")
+    return any(hasattr(sys.modules.get(name), "__jit_stable__") for name in (module, package))
 
 
 def _private(op: Op, options: dict[str, Any]) -> dict[str, Any]:

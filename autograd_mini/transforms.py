@@ -76,7 +76,7 @@ class Graph:
         blocks = []
         for x, graph in zip(self.inputs, graphs):
             block = np.zeros(x.shape + y.shape, x.dtype) if graph is None else graph.matrices(on_tape)[0]
-            block = block.transpose(*range(x.ndim, block.ndim), *range(x.ndim))
+            block = block.transpose((*range(x.ndim, block.ndim), *range(x.ndim)))
             blocks.append(block if block.dtype == x.dtype else block.astype(x.dtype))
         u._requires_grad = False
         return blocks

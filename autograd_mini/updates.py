@@ -10,6 +10,9 @@ from .tape import Op, apply
 from .tensor import Tensor, is_recorded, local, value_of
 from .values import Value, floating
 
+# Stands in the empty record of `p[i]` under `no_grad`, to tell that `p[i][j] = v` would miss p.
+PART: dict[str, Any] = {}
+
 
 def update(rule: Callable[..., Sequence[Value]], groups: Iterable[Sequence[Tensor]], *settings: Any) -> int:
     """Step every parameter that has a gradient, all or none, and return how many there were.
@@ -51,7 +54,8 @@ def update(rule: Callable[..., Sequence[Value]], groups: Iterable[Sequence[Tenso
 def augmented(t: Tensor, op: Op, symbol: str, other: Any) -> Tensor:
     """`t += other` and its kin: in place on a leaf under `no_grad`, and otherwise a new result."""
     if t._op is None and not mode.get()[0]:
-        inner, result = local(t), op(t, other)
+        inner = local(t)
+        result: Tensor = apply(op, (t, other))
         if result.shape != t.shape and not t._requires_grad:
             return result  # A constant may grow, as it does while ops are recorded.
         inner._write(inner._like_mine(result, "data"))
@@ -76,6 +80,10 @@ def assign(t: Tensor, index: Any, new: Any) -> None:
         raise TypeError(
             "The tape cannot follow `t[i] = v`. Make a new tensor with t.at[i].set(v) or t.at[i].add(v), "
             "or change a leaf inside `with ag.no_grad():`."
+        )
+    if t._options is PART:
+        raise TypeError(
+            "`p[i]` is a copy, so `p[i][j] = v` would not change p. Write `p[i, j] = v`, or use p[i].copy()."
         )
     if t.shape:
         t.data[index] = value_of(new)

@@ -17,6 +17,7 @@ from . import targets
 from .module import Module
 
 Reduction = Literal["mean", "sum", "none"]
+__jit_stable__ = True  # Library code: its ops never write into their arguments, and need no copies.
 
 
 def _loss(

@@ -48,7 +48,7 @@ def load(model: Module, path: str | os.PathLike[str]) -> None:
         raise TypeError(f"load takes the model and then the path, but the first was a {type(model).__name__}.")
     content = Path(path).read_bytes()
     try:
-        entries = safetensors.deserialize(content)
+        entries = safetensors.deserialize(content)  # type: ignore[no-untyped-call, unused-ignore]
         with safetensors.safe_open(path, "numpy") as file:
             version = (file.metadata() or {}).get(FORMAT_KEY, "1")
     except safetensors.SafetensorError as error:

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from ..dispatch import differentiable
-from ..tape import primitive
+from ..tape import Op, primitive
 from ..values import Value, real
 from .arithmetic import ufunc
 from .saturation import remembering
@@ -42,11 +42,11 @@ def _silu_rule(g: Value, out: Value, x: Value) -> Value:
     return g * (s + out * (1 - s))
 
 
-sigmoid = primitive(
+sigmoid: Op = primitive(
     _sigmoid, lambda g, out, x: g * (out * (1 - out)), name="sigmoid", elementwise=True, notation="σ({0})"
 )
 sigmoid.remember = remembering(lambda u, complement: -softplus(u if complement else -u))
-softplus = primitive(_softplus, lambda g, out, x: g * sigmoid(x), name="softplus", elementwise=True)
+softplus: Op = primitive(_softplus, lambda g, out, x: g * sigmoid(x), name="softplus", elementwise=True)
 log_sigmoid = primitive(
     lambda x: -_softplus(-real(x)),
     lambda g, out, x: g * sigmoid(-x),

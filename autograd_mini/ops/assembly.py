@@ -180,11 +180,13 @@ def pad(x: Value, pad_width: Any, mode: str = "constant", *, constant_values: Va
 
 @implements(np.lib.stride_tricks.sliding_window_view)
 @differentiable
-def sliding_window_view(x: Value, window_shape: int | Sequence[int], axis: int | Sequence[int] | None = None) -> Value:
+def sliding_window_view(
+    x: Value, window_shape: int | tuple[int, ...], axis: int | tuple[int, ...] | None = None
+) -> Value:
     """Every window of a given shape, along new last axes. With `einsum`, this makes a convolution."""
     x = asarray(x)
     places = np.arange(x.size).reshape(x.shape)
-    return getitem(reshape(x, -1), np.lib.stride_tricks.sliding_window_view(places, window_shape, axis))  # type: ignore[call-overload]
+    return getitem(reshape(x, -1), np.lib.stride_tricks.sliding_window_view(places, window_shape, axis))
 
 
 @implements(np.broadcast_arrays)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -213,7 +213,7 @@ class At:
         """A copy with `v` in these places. Where an index repeats, the last value stays, as in NumPy."""
         x, index, v = self.x, self.index, self._cast(v)
         if (mask := self._mask(v)) is not None:
-            return where(mask, v, x)
+            return cast(Tensor, where(mask, v, x))
         v = self._spread(v)
         if not is_basic(index) and v.size > 1:
             places = getitem(np.arange(x.size).reshape(x.shape), index).reshape(-1)
@@ -222,13 +222,13 @@ class At:
             if possibly(repeats := ranked[:-1] == ranked[1:]):
                 overwritten = getitem(np.concatenate([repeats, np.array([False])]), np.argsort(order))
                 v = where(overwritten.reshape(v.shape), 0.0, v)
-        return _set(x, v, index=index)
+        return cast(Tensor, _set(x, v, index=index))
 
     def add(self, v: Any) -> Tensor:
         """A copy with `v` added in these places, once for each time that an index names them."""
         x, v = self.x, self._cast(v)
         if (mask := self._mask(v)) is not None:
-            return x + where(mask, v, 0.0)
+            return cast(Tensor, x + where(mask, v, 0.0))
         return x + scatter_add(self._spread(v), indices=(self.index,), shape=x.shape)
 
     def _cast(self, v: Any) -> Value:

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..dispatch import binary, differentiable, implements
-from ..tape import primitive
+from ..tape import Op, primitive
 from ..tensor import value_of
-from ..values import Abstract, Value
+from ..values import Value, violated
 from .arithmetic import multiply
 from .norms import norm as norm
 from .selection import where
@@ -111,17 +111,17 @@ def _cholesky_rule(g: Value, out: Value, a: Value) -> Value:
     return _lower_half(s + _swapped(s))
 
 
-def _cofactors(a: Value, det: Value) -> Value:
+def _cofactors(a: Value, out: Value) -> Value:
     """∂det/∂a. The quick formula needs an inverse, so a singular matrix takes the determinants of its minors."""
-    if isinstance(value_of(det), Abstract) or not np.any(det == 0):
-        return det[..., None, None] * _swapped(inv(a))
+    if not violated(out == 0):
+        return out[..., None, None] * _swapped(inv(a))
     n = a.shape[-1]
     rest = np.array([np.delete(np.arange(n), i) for i in range(n)])
     signs = ((-1.0) ** np.add.outer(np.arange(n), np.arange(n))).astype(a.dtype)
-    return signs * np.stack([_det(a[..., rows[None, :, None], rest[:, None, :]]) for rows in rest], -2)
+    return signs * np.stack([det(a[..., rows[None, :, None], rest[:, None, :]]) for rows in rest], -2)
 
 
-_solve = primitive(
+_solve: Op = primitive(
     lambda a, b: np.linalg.solve(a, b),
     lambda g, out, a, b: -_solve(_swapped(a), g) @ _swapped(out),
     lambda g, out, a, b: _solve(_swapped(a), g),
@@ -135,7 +135,7 @@ inv = primitive(
     notation="{0}⁻¹",
     doc="The inverse of a matrix, or of each in a stack.",
 )
-det = _det = primitive(
+det = primitive(
     lambda a: np.linalg.det(a),
     lambda g, out, a: g[..., None, None] * _cofactors(a, out),
     name="det",

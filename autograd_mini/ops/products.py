@@ -258,7 +258,7 @@ def diag(x: Value, k: int = 0) -> Value:
 def tril(x: Value, k: int = 0) -> Value:
     """Zeros in place of the elements above the k-th diagonal."""
     x = asarray(x)
-    return where(np.tri(*x.shape[-2:], k=k, dtype=bool), x, 0)  # type: ignore[misc]
+    return where(np.tril(np.ones(x.shape[-2:], bool), k), x, 0)
 
 
 @implements(np.triu)
@@ -266,4 +266,4 @@ def tril(x: Value, k: int = 0) -> Value:
 def triu(x: Value, k: int = 0) -> Value:
     """Zeros in place of the elements below the k-th diagonal."""
     x = asarray(x)
-    return where(np.tri(*x.shape[-2:], k=k - 1, dtype=bool), 0, x)  # type: ignore[misc]
+    return where(np.triu(np.ones(x.shape[-2:], bool), k), x, 0)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..dispatch import differentiable, implements
-from ..tape import primitive
+from ..tape import Op, primitive
 from ..values import Value
 from .indexing import along
 from .selection import where
@@ -107,7 +107,7 @@ _min = primitive(
 _prod = primitive(
     lambda x, **options: x.prod(**options), _prod_rule, name="prod", formula=lambda g, out, x, **options: g * (out / x)
 )
-_cumsum = primitive(
+_cumsum: Op = primitive(
     lambda x, axis: np.cumsum(x, axis),
     lambda g, out, x, axis: _reversed(_cumsum(_reversed(g, axis), axis=axis), axis),
     name="cumsum",

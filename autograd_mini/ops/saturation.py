@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import backward
+from .. import backward, ops
 from ..context import mode
 from ..tape import RELEASED, Op, apply
-from ..tensor import Tensor, is_recorded, leaf, local, value_of
+from ..tensor import Tensor, holds_tensors, is_recorded, leaf, local, value_of
 from ..values import Abstract, Value, possibly
 
 # By the size of a float. Below SMALL, 1 / y² overflows. Within NEAR of 1, too few digits of 1 − y are left.
@@ -60,10 +60,10 @@ def logits_of(x: Any, negated: bool = False) -> Logits | None:
     """What `x` remembers, unless its `.data` has been changed since."""
     if not isinstance(x, Tensor):
         return None
-    x = local(x)
-    if x._logits is None or x._logits.negated != negated or x._read() is not x._value:
+    t = local(x)
+    if t._logits is None or t._logits.negated != negated or t._read() is not t._value:
         return None
-    return x._logits
+    return t._logits
 
 
 def is_probability(x: Any) -> bool:
@@ -94,9 +94,21 @@ def remembering(log: Callable[..., Value]) -> Callable[..., None]:
 
 def remember_complement(y: Tensor, inputs: tuple[Any, ...], args: list[Value], options: object) -> None:
     """Pass the logits through 1 − p."""
-    if (old := logits_of(inputs[1])) is None or is_recorded(inputs[0]) or old.moves >= MOST_MOVES:
+    if (old := logits_of(inputs[1])) is not None:
+        _complement(y, old, inputs[1], inputs[0])
+
+
+def remember_sum(y: Tensor, negative: Tensor, one: Any) -> Tensor:
+    """Pass the logits through −p + 1. Only the operators call this, so that other additions pay nothing."""
+    if (old := logits_of(negative, negated=True)) is not None:
+        _complement(y, old, negative, one)
+    return y
+
+
+def _complement(y: Tensor, old: Logits, p: Tensor, one: Any) -> None:
+    if is_recorded(one) or holds_tensors(value := value_of(one)) or isinstance(value, Abstract):
         return
-    if not isinstance(args[0], Abstract) and np.all(args[0] == 1) and y.shape == inputs[1].shape:
+    if np.all(np.equal(value, 1)) and y.shape == p.shape and old.moves < MOST_MOVES:
         on_tape = y._requires_grad
         y._logits = Logits(lambda complement: _seen(old, on_tape, not complement), old.size, True, old.moves + 1)
 
@@ -108,24 +120,37 @@ def remember_negative(y: Tensor, inputs: tuple[Any, ...], args: list[Value], opt
         y._logits = old._replace(log=lambda complement: _seen(old, on_tape, complement), negated=True)
 
 
+def remember_choice(y: Tensor, inputs: tuple[Any, ...], args: list[Value], options: object) -> None:
+    """Pass the logits through where(condition, p, q), as in where(label, p, 1 − p)."""
+    if logits_of(inputs[1]) is not None:
+        condition = args[0] != 0
+        _pass_on(y, inputs[1:], lambda logs: ops.where(condition, *logs))
+
+
 def moving(op: Op) -> Op:
     """Make an op that only rearranges the elements of its inputs pass their logits on."""
 
     def remember(y: Tensor, inputs: tuple[Any, ...], args: list[Value], options: dict[str, Any]) -> None:
-        olds, on_tape = [], y._requires_grad
-        for x in inputs:
-            if (old := logits_of(x)) is None or old.moves >= MOST_MOVES:
-                return
-            olds.append(old)
-        y._logits = Logits(
-            Recipe(lambda complement: apply(op, tuple(_seen(old, on_tape, complement) for old in olds), options)),
-            min(y._value.dtype.itemsize, *(old.size for old in olds)),
-            any(old.subtracted for old in olds),
-            1 + max(old.moves for old in olds),
-        )
+        if logits_of(inputs[0]) is not None:
+            _pass_on(y, inputs, lambda logs: apply(op, logs, options))
 
     op.remember = remember
     return op
+
+
+def _pass_on(y: Tensor, inputs: tuple[Any, ...], move: Callable[[tuple[Tensor, ...]], Any]) -> None:
+    """If all of these inputs remember their logs, those of y are the same logs, moved as y was."""
+    olds, on_tape = [], y._requires_grad
+    for x in inputs:
+        if (old := logits_of(x)) is None or old.moves >= MOST_MOVES:
+            return
+        olds.append(old)
+    y._logits = Logits(
+        Recipe(lambda complement: move(tuple(_seen(old, on_tape, complement) for old in olds))),
+        min(y._value.dtype.itemsize, *(old.size for old in olds)),
+        any(old.subtracted for old in olds),
+        1 + max(old.moves for old in olds),
+    )
 
 
 def _seen(old: Logits, on_tape: bool, complement: bool) -> Tensor:

@@ -2,12 +2,28 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING, Any, cast, overload
+
 import numpy as np
 
 from ..dispatch import differentiable, implements
-from ..tape import primitive
-from ..tensor import value_of
+from ..tape import Op, primitive
+from ..tensor import Tensor, value_of
 from ..values import Value
+from .saturation import remember_choice
+
+if TYPE_CHECKING:
+
+    class Where(Op):
+        """For type checkers: it returns a tensor if either choice is one, whatever the condition is."""
+
+        @overload
+        def __call__(self, condition: Any, a: Tensor, b: Any, /) -> Tensor: ...
+        @overload
+        def __call__(self, condition: Any, a: Any, b: Tensor, /) -> Tensor: ...
+        @overload
+        def __call__(self, condition: Any, a: Any, b: Any, /) -> Any: ...
+        def __call__(self, condition: Any, a: Any, b: Any, /) -> Any: ...
 
 
 def _where(condition: Value, a: Value, b: Value) -> Value:
@@ -15,7 +31,7 @@ def _where(condition: Value, a: Value, b: Value) -> Value:
     return chosen[()]
 
 
-where = primitive(
+_choose = primitive(
     _where,
     None,
     lambda g, out, condition, a, b: _where(condition != 0, g, 0.0),
@@ -25,6 +41,8 @@ where = primitive(
     elementwise=True,
     selecting=True,
 )
+_choose.remember = remember_choice
+where = cast("Where", _choose)
 
 
 def _winner_takes(g: Value, wins: Value, ties: Value) -> Value:

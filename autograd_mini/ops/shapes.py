@@ -84,9 +84,9 @@ def reshape(x: Value, shape: int | Sequence[int], order: Literal["C", "F"] = "C"
 
 @implements(np.transpose)
 @differentiable
-def transpose(x: Value, axes: Sequence[int] | None = None) -> Value:
+def transpose(x: Value, axes: int | Sequence[int] | None = None) -> Value:
     """Reverse the axes, or put them in the order given."""
-    return _transpose(x, axes=None if axes is None else tuple(axes))
+    return _transpose(x, axes=None if axes is None else tuple(axes) if np.iterable(axes) else (axes,))
 
 
 @implements(np.broadcast_to)

@@ -146,7 +146,10 @@ def diff(x: Value, n: int = 1, axis: int = -1, prepend: Value = None, append: Va
         raise ValueError(f"n must be 0 or more, not {n}.")
     if n and (prepend is not None or append is not None):
         edge = [1 if i == axis % x.ndim else m for i, m in enumerate(x.shape)]
-        parts = [asarray(part) for part in (prepend, x, append) if part is not None]
+        ends = [
+            np.result_type(x.dtype, end).type(end) if type(end) in (int, float) else end for end in (prepend, append)
+        ]
+        parts = [asarray(part) for part in (ends[0], x, ends[1]) if part is not None]
         x = concatenate([part if part.ndim else broadcast_to(part, edge) for part in parts], axis)
     for _ in range(n):
         x = x[along(axis, x.ndim, slice(1, None))] - x[along(axis, x.ndim, slice(-1))]
