@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from . import faults, memory, ops, unused
+from . import faults, memory, ops, unused, updates
 from .context import mode
 from .tape import copies, history, record_of
 from .tensor import Tensor, leaf, value_of
@@ -167,12 +167,16 @@ def backward(output: Tensor, grad: Any, retain_graph: bool) -> None:
         trace.check_gradients(grads)
     elif has_nan:
         raise faults.blame_gradient(nodes, output, seed)
+    if updates.any_switched and trace is None:
+        for x in updates.frozen_at_the_time(nodes):
+            grads.pop(x, None)
 
     for x, g in grads.items():
-        if x._op is None:
-            if x._grad is not None and (so_far := x._gradient()) is not None:
-                g = so_far + g
-            x._had_grad = True
+        if x._op is None and x._grad is not None and (so_far := x._gradient()) is not None:
+            grads[x] = faults.accumulated(x, so_far, g) if trace is None else so_far + g
+    for x, g in grads.items():
         x._grad = g
+        if x._op is None:
+            x._had_grad = True
     if not isinstance(output._value, Abstract):
         memory.differentiated(nodes, retain_graph)

@@ -6,7 +6,7 @@ import functools
 import inspect
 from collections.abc import Callable, Generator
 from contextvars import ContextVar
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -15,6 +15,8 @@ OFF, ON, IN_TRANSFORM = 0, 1, 2
 # (recording, trace, path): one of the three levels above, the `jit` trace under way or None, and the names
 # of the enclosing scopes. One variable holds all three because every op reads them.
 mode: ContextVar[tuple[int, Any, tuple[str, ...]]] = ContextVar("mode", default=(ON, None, ()))
+# The levels to go back to. They are kept here, so that threads and nested blocks can share one `no_grad()`.
+_outer_levels: ContextVar[tuple[int, ...]] = ContextVar("outer_levels", default=())
 
 
 class recording:
@@ -24,11 +26,14 @@ class recording:
         self.level = level
 
     def __enter__(self) -> None:
-        _, trace, path = mode.get()
-        self.token = mode.set((self.level, trace, path))
+        level, trace, path = mode.get()
+        _outer_levels.set((level, *_outer_levels.get()))
+        mode.set((self.level, trace, path))
 
     def __exit__(self, *error: object) -> None:
-        mode.reset(self.token)
+        if levels := _outer_levels.get():
+            _outer_levels.set(levels[1:])
+            mode.set((levels[0], *mode.get()[1:]))
 
 
 class no_grad(recording):
@@ -43,6 +48,11 @@ class no_grad(recording):
 
     def __init__(self) -> None:
         super().__init__(OFF)
+
+    if not TYPE_CHECKING:
+
+        def __new__(cls, function=None):  # So that `@no_grad` works without its brackets.
+            return super().__new__(cls) if function is None else cls()(function)
 
     def __call__(self, function: F) -> F:
         def call(*args: Any, **kwargs: Any) -> Any:

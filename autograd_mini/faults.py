@@ -41,6 +41,17 @@ def has_nan(grads: dict[Tensor, Value], wanted: Container[Tensor] | None, only: 
     return False
 
 
+def accumulated(x: Tensor, so_far: Value, g: Value) -> Value:
+    """The sum of a leaf's gradients from two passes, unless it has NaN."""
+    total = so_far + g
+    if math.isnan(np.vdot(total, total) if total.shape else total):
+        raise FloatingPointError(
+            f"The gradient of {_called(x)} would be NaN, so no .grad was changed: it already holds "
+            f"{_show(so_far)}, and this pass adds {_show(g)}. Reset it between passes."
+        )
+    return total
+
+
 def check_result(nodes: list[Tensor], output: Tensor) -> None:
     """Raise unless the result is finite."""
     value = output._value

@@ -37,6 +37,7 @@ class Tensor(Methods):
         "_own_grad",  # ...unless it is this private copy, made when the user first reads it.
         "_had_grad",  # Set on a leaf when it is first given a gradient.
         "_requires_grad",
+        "_switches",  # Set on a leaf whose requires_grad has changed: the latest times at which it did.
         "_op",  # The record: None for a leaf, else the op,
         "_inputs",  # what it was given,
         "_args",  # their values at the time,
@@ -53,6 +54,7 @@ class Tensor(Methods):
     _own_grad: Value
     _had_grad: bool
     _requires_grad: bool
+    _switches: tuple[int, ...]
     _op: Op | None
     _inputs: tuple[Any, ...]
     _args: tuple[Value, ...]
@@ -135,18 +137,13 @@ class Tensor(Methods):
             return data[()]
         if isinstance(data, Abstract):
             return data.copy()
-        if (lent := self._is_lent()) or self._op is not None:
-            if _same_bits(data, self._value):
-                self._data = data if lent else None
-            elif self._op is not None:  # The rules still need the value that the op gave.
+        lent = self._is_lent()
+        if not _same_bits(data, self._value):  # Else records go on sharing one array, however often `.data` is read.
+            if self._op is not None:  # The rules still need the value that the op gave.
                 return data.copy()
-            else:  # Keep the copy, for the next ops to share.
-                self._value, self._logits = data.copy(), None
-            return self._value
-        if self._logits is not None and not _same_bits(data, self._value):
-            self._logits = None
-        self._value, self._data = data, None
-        return data
+            self._value, self._logits = data.copy() if lent else data, None
+        self._data = data if lent else None
+        return self._value
 
     def _write(self, value: Value) -> None:
         """Change a leaf in place: arrays that the user holds from `.data` change with it."""
@@ -182,12 +179,11 @@ class Tensor(Methods):
     @grad.setter
     def grad(self, new: Any) -> None:
         self = local(self)
-        grad = self._grad
         if new is None or (isinstance(new, int | float | np.number) and new == 0):
             self._grad = None
         elif not self._requires_grad:
             raise ValueError("This tensor has requires_grad=False, so it cannot be given a gradient.")
-        elif new is not (grad.zeros if type(grad) is Untouched else grad):  # Else `t.grad *= 2` has done its work.
+        elif new is not getattr(self._grad, "zeros", self._grad):  # Else `t.grad *= 2` has done its work.
             self._grad = self._own_grad = self._like_mine(new, "grad")
             self._had_grad = True
 
@@ -209,6 +205,8 @@ class Tensor(Methods):
         trace = mode.get()[1]
         if trace is not None:
             trace.refuse("requires_grad cannot be set in a compiled function. Set it before the call.")
+        if bool(required) != self._requires_grad:
+            updates.note_switch(self)
         self._requires_grad = bool(required)
         if self._data is not None:
             self._data = self._data.view()  # Compiled functions notice the new object, and look again.
@@ -315,15 +313,17 @@ def _is_view_of_all(view: Any, data: Any) -> bool:
 
 
 def _same_bits(a: Any, b: Any) -> bool:
-    if a.size < 4096 or isinstance(b, Abstract):
-        return not isinstance(b, Abstract) and bool(a.tobytes() == b.tobytes())
-    bits = f"u{a.itemsize}"
-    return bool((a.view(bits) == b.view(bits)).all())
+    if isinstance(b, Abstract) or a.shape != b.shape:
+        return False
+    if a.size < 4096:
+        return bool(a.tobytes() == b.tobytes())
+    a, b = a.view(f"u{a.itemsize}"), b.view(f"u{a.itemsize}")
+    return bool(a.item(-1) == b.item(-1) and (a == b).all())  # After an update, one element is enough to tell.
 
 
 _probe = _aligned(np.zeros(1))
 _UNLENT = sys.getrefcount(_probe.base)
 
 # These need Tensor, and its methods need them.
-from . import backward, ops  # noqa: E402
+from . import backward, ops, updates  # noqa: E402
 from .tape import RELEASED  # noqa: E402

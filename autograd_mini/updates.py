@@ -7,11 +7,12 @@ from typing import Any
 
 from .context import mode
 from .tape import Op, apply
-from .tensor import Tensor, is_recorded, local, value_of
+from .tensor import Tensor, is_recorded, local, next_order, value_of
 from .values import Value, floating
 
 # Stands in the empty record of `p[i]` under `no_grad`, to tell that `p[i][j] = v` would miss p.
 PART: dict[str, Any] = {}
+any_switched = False  # Until some requires_grad has been changed, backward passes need not look for it.
 
 
 def update(rule: Callable[..., Sequence[Value]], groups: Iterable[Sequence[Tensor]], *settings: Any) -> int:
@@ -89,3 +90,25 @@ def assign(t: Tensor, index: Any, new: Any) -> None:
         t.data[index] = value_of(new)
     else:
         t.data = floating(value_of(new)).reshape(())
+
+
+def note_switch(t: Tensor) -> None:
+    """Remember that `t` is being frozen or unfrozen."""
+    global any_switched
+    any_switched = True
+    t._switches = (*getattr(t, "_switches", ())[-15:], next_order())
+
+
+def frozen_at_the_time(nodes: list[Tensor]) -> set[Tensor]:
+    """The leaves that require a gradient now, but did not when these ops ran. Part of their paths is not recorded."""
+    frozen: dict[Tensor, bool] = {}
+    for node in nodes:
+        for x in node._inputs:
+            if isinstance(x, Tensor) and x._op is None and x._requires_grad and hasattr(x, "_switches"):
+                was = sum(time > node._order for time in x._switches) % 2 == 1
+                if frozen.setdefault(x, was) != was:
+                    raise RuntimeError(
+                        "A tensor's requires_grad was changed between two of its uses in this graph, so its gradient "
+                        "would be incomplete. Use t.detach() where it is to be a constant."
+                    )
+    return {x for x, was in frozen.items() if was}

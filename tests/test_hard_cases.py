@@ -271,3 +271,43 @@ def test_jit_freezes_nothing():
         ag.jit(lambda x: x if x.sum() > 0 else -x)(np.ones(2))
     with pytest.raises(ag.JitError):
         ag.jit(lambda x: x + rng.random())(np.ones(2))
+
+
+def test_reading_data_between_ops_does_not_copy_it_into_every_record():
+    x = Tensor(np.ones(10_000))
+    tracemalloc.start()
+    y = sum(x[i] * x.data[i] for i in range(200))
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert y.item() == 200
+    assert held < 2**21
+
+
+def test_a_leaf_that_was_frozen_in_the_forward_pass_gets_no_partial_gradient():
+    a, b = Tensor(2.0), Tensor(3.0)
+    before = a * b
+    b.requires_grad = False
+    during = a * b * (b * 2)
+    b.requires_grad = True
+    during.backward()
+    assert (a.grad, b.grad) == (18, 0)
+    before.backward()
+    assert b.grad == 2
+    with pytest.raises(RuntimeError, match="incomplete"):
+        (before + during).backward()
+
+
+def test_gradients_do_not_accumulate_to_nan():
+    x = Tensor(0.0)
+    sqrt(x).backward()
+    with pytest.raises(FloatingPointError, match="already holds inf"):
+        (-sqrt(x)).backward()
+    assert x.grad == inf
+
+
+def test_no_grad_nests_and_decorates_without_brackets():
+    block = ag.no_grad()
+    with block, block:
+        assert not (Tensor(1.0) * 2).requires_grad
+    assert not ag.no_grad(lambda: Tensor(1.0) * 2)().requires_grad
+    assert (Tensor(1.0) * 2).requires_grad
