@@ -116,3 +116,13 @@ def test_random_graphs_agree_eagerly_compiled_and_by_finite_differences(seed):
     grads = flat(ag.grad(f)(xs))
     assert_allclose(grads @ flat(vs), along(f, xs, vs), rtol=1e-5)
     assert_allclose(flat(ag.jit(lambda *xs: ag.grad(f)(xs))(*xs)), grads, rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", sorted(set(ag.ops.__all__) & set(dir(ag.Tensor))))
+def test_a_method_is_its_op_also_on_a_parameter_of_a_compiled_function(name):
+    w = ag.Tensor([[0.5, 2.0], [1.5, 1.0]])
+    needed = {"astype": ["f4"], "clip": [1, 1.7], "dot": [np.ones(2)], "swapaxes": [0, 1]}
+    args = (needed | {"repeat": [2], "reshape": [4], "take": [1]}).get(name, [])
+    expected = getattr(ag, name)(w, *args).data
+    assert_array_equal(getattr(w, name)(*args).data, expected)
+    assert_allclose(ag.jit(lambda: getattr(w, name)(*args))().data, expected)
