@@ -7,6 +7,7 @@ import gc
 import itertools
 import threading
 import types
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
@@ -15,7 +16,7 @@ import numpy as np
 from ..context import IN_TRANSFORM, mode
 from ..tensor import Tensor
 from ..trees import tree_map
-from .errors import JitError, Replay
+from .errors import JitError, Replay, TraceFailed
 
 if TYPE_CHECKING:
     from .version import Version
@@ -65,13 +66,20 @@ class Compiled(Generic[P, R]):
         if trace is not None or level == IN_TRANSFORM:  # Whoever is outside needs to see our ops.
             return self.function(*args, **kwargs)
         result: Any = miss if miss is FAILED else self._try_versions(args, kwargs)
+        surprise = None
         if result is None:
-            with _tracing:
-                result = self._try_versions(args, kwargs) or self._compile(miss, args, kwargs)
+            try:
+                with _tracing:
+                    result = self._try_versions(args, kwargs) or self._compile(miss, args, kwargs)
+            except Replay as replay:
+                result, surprise = FAILED, str(replay) if isinstance(replay, TraceFailed) else None
         if result is not FAILED:
             return result[0]
         # The program changed nothing. The plain function will raise an error that names the cause.
-        return tree_map(_fresh, self.function(*args, **kwargs))
+        result = tree_map(_fresh, self.function(*args, **kwargs))
+        if surprise:
+            warnings.warn(f"This call ran without compiling, because tracing it raised {surprise}", stacklevel=3)
+        return result
 
     def _try_versions(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """A tuple that holds the result; or FAILED; or None if no version fits."""
@@ -93,8 +101,8 @@ class Compiled(Generic[P, R]):
         from .recording import record
         from .version import Version
 
-        self.retraces += not miss.is_shape
-        if self.retraces > MOST_RETRACES:
+        if self.retraces >= MOST_RETRACES and not miss.is_shape:
+            self.retraces = 0
             raise JitError(
                 f"This function was traced again on each of its last {MOST_RETRACES} calls, because {miss.cause} keeps "
                 "changing. Pass a changing number as a float or NumPy argument, or keep it in an array or a tensor."
@@ -103,12 +111,11 @@ class Compiled(Generic[P, R]):
         gc.disable()  # A long trace makes a million objects and no garbage, and collecting would triple its time.
         try:
             version = Version(record(self.function, args, kwargs))
-        except Replay:
-            return FAILED
         finally:
             if collecting:
                 gc.enable()
         self.traces += 1
+        self.retraces += not miss.is_shape
         totals = itertools.accumulate(other.nbytes for other in self.versions[: MOST_VERSIONS - 1])
         self.versions = self.versions[: max(3, sum(total + version.nbytes <= MOST_BYTES for total in totals))]
         self._put_first(version)

@@ -42,10 +42,12 @@ class Scan:
             results = [self.step(*(x[i] for x in sequences), **shared) for i in range(length)]
             return refill(results[0], [stack(column) for column in zip(*map(leaves, results))])
 
+        # A turn may write into its row, or into the tensor whose `.data` the rows are.
+        given = [x if type(x) is np.ndarray else np.array(array) for x, array in zip(sequences, arrays)]
         arrays = [np.ascontiguousarray(x, x.dtype.newbyteorder("=")) for x in arrays]
         done, count, stacks, first = 0, 16, list[Any](), None
         while done < length:
-            result = self.step(*[x[done] for x in arrays], **shared)
+            result = self.step(*[x[done] for x in given], **shared)
             values = [value_of(x) for x in leaves(result)]
             if not done:
                 first, stacks = result, [np.repeat(np.asarray(x)[None], length, 0) for x in values]
@@ -53,6 +55,8 @@ class Scan:
                 results[done] = x
             done += 1
             while done < length and self.step.versions:
+                if any(id(x.base) in self.step.versions[0].memories for x in given):
+                    break
                 count, start = min(count, length - done), time.perf_counter()
                 finished = _repeat(self.step.versions[0], arrays, stacks, shared, done, count)
                 done += finished

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -132,10 +133,16 @@ def function(trace: Trace, f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
         return f(*concrete(args), **kwargs)
     if f in LIKE:
         return trace.lift((np.zeros_like if f is np.empty_like else f)(*concrete(args), **kwargs))
+    if len(args) > 2 and _last_is_out(f, len(args)):
+        args, kwargs = args[:-1], kwargs | {"out": args[-1]}
+    elif f is np.nan_to_num and not kwargs.pop("copy", True):
+        kwargs["out"] = args[0]
     if (out := kwargs.pop("out", None)) is not None:
         return _into(out, f(*args, **kwargs))
     if f in IN_PLACE:
         raise JitError(f"np.{f.__name__} cannot be compiled. Assign with an index instead.{here()}")
+    if f in RESHAPERS and any(type(x) is str and x in "KA" for x in (*args, kwargs.get("order"))):
+        raise JitError(f"Compiled code lays arrays out in its own way. Use order 'C' or 'F'.{here()}")
     if f in SHAPE_FROM_NUMBERS or (f is np.where and len(args) == 1):
         raise NeedsNumbers(
             f"The shape that np.{f.__name__} gives depends on the numbers in a traced value. Keep the shape fixed, "
@@ -147,6 +154,13 @@ def function(trace: Trace, f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
     if result is None and f in COMPOSED and kwargs.keys() <= {"axis"}:
         result = COMPOSED[f](trace, *args, **kwargs)
     return call(trace, f, args, kwargs) if result is None else result
+
+
+def _last_is_out(f: Any, count: int) -> bool:
+    try:
+        return list(inspect.signature(f).parameters)[count - 1 : count] == ["out"]
+    except ValueError:  # Before NumPy 2.4, functions written in C have no signature.
+        return f in (np.dot, np.concatenate) and count == 3
 
 
 def _of_one_array(f: Any, x: Tracer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -223,7 +237,7 @@ def _dot(trace: Trace, a: Any, b: Any) -> Any:
 
 
 def _clip(trace: Trace, x: Any, *limits: Any) -> Any:
-    if len(limits) != 2:
+    if len(limits) != 2 or trace.lift(x).dtype.kind != "f":  # Integers have rules of their own for the limits.
         return None
     x = x if limits[0] is None else np.maximum(x, limits[0])
     return trace.lift(x if limits[1] is None else np.minimum(x, limits[1])).copy()
@@ -275,9 +289,13 @@ def call(trace: Trace, f: Any, args: Any, kwargs: dict[str, Any], name: str | No
         if array.dtype.kind not in "biufc":
             raise NeedsNumbers(f"{name or f.__name__} does not give numbers, so it cannot be compiled.{here()}")
         if all(x.node.op == "const" for x in xs):
-            return trace.lift(value)
-        how = Named(name or f.__name__, run, len(trace.program.nodes))
-        return Tracer(trace, trace.program.add("call", tuple(x.node for x in xs), array.shape, array.dtype, how), value)
+            tracer = trace.lift(value)
+        else:
+            how = Named(name or f.__name__, run, len(trace.program.nodes))
+            node = trace.program.add("call", tuple(x.node for x in xs), array.shape, array.dtype, how)
+            tracer = Tracer(trace, node, value)
+        is_view = name is None and len(xs) == 1 and isinstance(args[0], Tracer)
+        return View(args[0], run, tracer) if is_view and np.may_share_memory(value, xs[0].value) else tracer
 
     if not isinstance(value, tuple | list):
         return result(value, run)

@@ -15,7 +15,7 @@ from ..context import mode
 from ..tensor import Tensor
 from ..trees import leaves
 from ..values import numeric
-from .errors import JitError, NeedsNumbers, quoted
+from .errors import JitError, NeedsNumbers, Replay, TraceFailed, quoted, where_raised
 from .program import Node
 from .state import ATOMS, generator_place
 from .trace import Trace
@@ -33,6 +33,18 @@ class Recording(NamedTuple):
 
 
 def record(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Recording:
+    try:
+        return _record(function, args, kwargs)
+    except JitError:
+        raise
+    except Exception as error:
+        line = where_raised(error)
+        if re.search(r"\b(Tracer|View)\b", str(error)):
+            raise JitError(f"This cannot be done with a traced value: {error}.{line}") from error
+        raise TraceFailed(f"{type(error).__name__}: {error}{line}") from None
+
+
+def _record(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Recording:
     """First hope that all data can be an input. If the function needs its numbers, guard them instead."""
     given, named = list(args), dict(kwargs)
     watch = Watch(function, given, named, hopeful=True)
@@ -62,6 +74,7 @@ def _attempt(watch: Watch, function: Callable[..., Any], args: list[Any], kwargs
         found.name: trace.input(numeric(found.value) if found.is_data else found.value) for found in watch.arrays
     }
     before = {name: tracer.node for name, tracer in tracers.items()}
+    trace.in_sight = {before[x.name] for x in watch.arrays if not re.fullmatch(r"(kw)?args\[[^]]*]", x.source)}
     watch.places += [generator_place(np.random.mtrand._rand, "np.random"), generator_place(random, "random")]
     with _swapped(watch, tracers):
         result = traced_call(trace, function, args, kwargs)
@@ -80,8 +93,10 @@ def _swapped(watch: Watch, tracers: dict[str, Tracer]) -> Iterator[None]:
         yield
     finally:
         changed = [place for place in watch.places if place.changed()]
-        for place in changed + watch.swapped:
+        for place in changed + watch.swapped[::-1]:
             place.restore()
+    if changed and all(place.is_cache for place in changed):
+        raise Replay  # The plain function fills the cache, and the next call compiles.
     if changed:
         label = changed[0].label
         line = _line_naming(watch, set(re.findall(r"[A-Za-z_]\w*", label)[-1:]))
@@ -98,12 +113,16 @@ def traced_call(trace: Trace, function: Callable[..., Any], args: list[Any], kwa
     try:
         with np.errstate(all="ignore"):
             result = function(*args, **kwargs)
+        if trace.refusal is not None:
+            raise trace.refusal[0](*trace.refusal[1])
         for x in leaves(result):
             if isinstance(x, Tensor):
                 trace.stand_in(x)
+            elif isinstance(x, Tracer):
+                x.copy()  # A view catches up with its base, which it can do only during the trace.
             elif isinstance(x, Data):
                 raise NeedsNumbers("A list or a DataFrame that is passed in cannot be returned.")
-            elif not isinstance(x, (Tracer, np.ndarray, *ATOMS)):
+            elif not isinstance(x, (np.ndarray, *ATOMS)):
                 raise JitError(
                     f"A compiled function cannot return a {type(x).__name__}. Return tensors, arrays and numbers, "
                     "in tuples, lists and dicts."

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import random
 import sys
 import types
+from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -18,6 +20,7 @@ from .errors import NeedsNumbers
 MISSING = object()
 ATOMS = (int, float, complex, str, bytes, range, slice, frozenset, np.generic, np.dtype)
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+CHANGEABLE = (*GENERATORS, list, dict, set, deque, np.ndarray)
 
 
 class Place(NamedTuple):
@@ -26,6 +29,7 @@ class Place(NamedTuple):
     label: str
     changed: Callable[[], bool]
     restore: Callable[[], Any]
+    is_cache: bool = False  # It changes on the first call only.
 
 
 def generator_place(generator: Any, label: str) -> Place:
@@ -39,6 +43,20 @@ def generator_place(generator: Any, label: str) -> Place:
         get, put = (generator.get_state, generator.set_state) if is_numpy else (generator.getstate, generator.setstate)
     before = get()
     return Place(f"the random generator {label}", lambda: not equal(get(), before), lambda: put(before))
+
+
+def additions(x: Any, known: set[str], label: str) -> list[Place]:
+    """The attributes that an object may gain: those of a `cached_property`, and the rest."""
+    own = vars(x)
+
+    def place(is_cache: bool) -> Place:
+        def added() -> list[str]:
+            new = own.keys() - known
+            return [key for key in new if isinstance(getattr(type(x), key, 0), functools.cached_property) == is_cache]
+
+        return Place(f"an attribute of {label}", lambda: bool(added()), lambda: [*map(own.pop, added())], is_cache)
+
+    return [place(False), place(True)]
 
 
 def labels(kind: type) -> set[str]:
@@ -55,6 +73,19 @@ def class_data(kind: type) -> list[str]:
         for key, x in vars(owner).items()
         if not key.startswith("__") and (isinstance(x, types.MemberDescriptorType) or not hasattr(type(x), "__get__"))
     ]
+
+
+def is_key(x: Any) -> bool:
+    """Whether a dict or a set finds this by its value, and not by its identity."""
+    return x is None or isinstance(x, (*ATOMS, enum.Enum, type)) or (isinstance(x, tuple) and all(map(is_key, x)))
+
+
+def functions_in(member: Any) -> list[Any] | None:
+    """What a property, a static method or the like runs. None if this member of a class is nothing of the kind."""
+    if isinstance(member, types.FunctionType) or not hasattr(type(member), "__get__"):
+        return None
+    parts = [getattr(member, part, None) for part in ("fget", "fset", "__func__", "func")]
+    return [part for part in parts if part is not None] or None
 
 
 def nowhere(new: Any) -> None:

@@ -6,6 +6,9 @@ stand-ins' `.data` and `.grad` is then what the compiled function must do to the
 
 from __future__ import annotations
 
+import contextlib
+import functools
+from collections.abc import Callable
 from contextvars import Context
 from typing import Any, NoReturn
 
@@ -32,7 +35,7 @@ class StandIn(Tensor):
         if real._logits is not None and Context().run(is_saturated, real):
             raise Replay  # Its logits are outside the trace.
         value = real._value if real._data is None else real._data[()]
-        self.trace, self.real, self.first = trace, real, trace.input(value)
+        self.owner, self.real, self.first = trace, real, trace.input(value)
         self._start(self.first, real.name, real._requires_grad)
         self.path, self._had_grad = real.path, getattr(real, "_had_grad", False)
         self._data = self.exposed = self.first.copy() if real.shape else None
@@ -43,7 +46,7 @@ class StandIn(Tensor):
     def _grad(self) -> Value:
         if self.gradient is UNREAD:
             grad = self.real._gradient()
-            self.gradient = self.grad_at_entry = None if grad is None else self.trace.input(grad[()])
+            self.gradient = self.grad_at_entry = None if grad is None else self.owner.input(grad[()])
         return self.gradient
 
     @_grad.setter
@@ -52,7 +55,7 @@ class StandIn(Tensor):
 
     def new_value(self) -> Node | None:
         """What `.data` has become, if it has changed."""
-        node = self.trace.lift(self._read()).node
+        node = self.owner.lift(self._read()).node
         return None if node is self.first.node else node
 
     def new_grad(self) -> Any:
@@ -62,7 +65,7 @@ class StandIn(Tensor):
         grad = self._gradient()
         if grad is self.grad_at_entry:
             return UNREAD
-        return None if grad is None else self.trace.lift(grad).node
+        return None if grad is None else self.owner.lift(grad).node
 
 
 class Trace:
@@ -71,6 +74,8 @@ class Trace:
         self.start = next_order()
         self.stand_ins: dict[Tensor, StandIn] = {}
         self.inputs = 0
+        self.in_sight: set[Node] = set()  # of the tracers that other threads can find in the user's variables
+        self.refusal: tuple[type[JitError], tuple[object, ...]] | None = None  # the latest, even if it was caught
         self.numbers: dict[tuple[type, str], Node] = {}
 
     def input(self, value: Any) -> Tracer:
@@ -126,10 +131,14 @@ class Trace:
             return indices.scatter_add(self, inputs, **options)
         if op is take_elements:
             return inputs[0][options["index"]]
-        try:
-            return op.forward(*inputs, **options)
-        except Exception:  # The forward function needs real arrays. If the input is at fault, it will raise again.
-            return lowering.call(self, op.forward, inputs, options, op.name)
+        forward, refusal = functools.partial(_on_copies, op.forward) if op.foreign else op.forward, self.refusal
+        with contextlib.suppress(Exception):
+            out = forward(*inputs, **options)
+            if self.refusal is refusal:
+                return out
+        # The forward function needs real arrays. If the input is at fault, it will raise again.
+        self.refusal = refusal
+        return lowering.call(self, forward, inputs, options, op.name)
 
     def check_gradients(self, grads: dict[Tensor, Value]) -> None:
         scalars = self.lift(np.False_)
@@ -148,5 +157,17 @@ class Trace:
                 scalars = scalars | is_nan
         scalars.forbid()
 
+    def escaped(self, node: Node) -> None:
+        """A tracer was used where nothing is traced, so whatever came of it would be fixed for good."""
+        if node.op != "const" and node not in self.in_sight:
+            message = "A traced value reached another thread, or a function that runs through NumPy. Make it an input"
+            self.refusal = NeedsNumbers, (f"{message} of that function, or do that work outside.{here()}",)
+
     def refuse(self, message: str) -> NoReturn:
         raise JitError(message + here())
+
+
+def _on_copies(forward: Callable[..., Value], /, *inputs: Value, **options: Any) -> Value:
+    """A user's function may write into its arguments, or keep its result and write into that."""
+    out = forward(*[x.copy() if isinstance(x, Tracer | np.ndarray) else x for x in inputs], **options)
+    return out.copy() if isinstance(out, Tracer) else out

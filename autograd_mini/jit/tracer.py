@@ -7,6 +7,7 @@ and raises its own errors.
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from ..context import mode
 from ..values import Abstract, Shape, Value
-from .errors import JitError, NeedsNumbers, Replay, here
+from .errors import JitError, NeedsNumbers, Replay, here, is_ours
 from .program import BOOL, Node
 
 if TYPE_CHECKING:
@@ -34,11 +35,24 @@ class Tracer(Abstract):
     @property
     def active(self) -> bool:
         """False after the trace, and in other threads, which may meet it in a global. There it is just its value."""
-        return mode.get()[1] is self.trace
+        if mode.get()[1] is self.trace:
+            return True
+        self.trace.escaped(self.node)
+        return False
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """To the user's `isinstance`, this is what it stands for. The engine and NumPy must see a tracer."""
+        frame = sys._getframe(1)
+        module = frame.f_globals.get("__name__", "")
+        if module.startswith(("autograd_mini.", "numpy.")) or is_ours(frame.f_globals):
+            return type(self.value if frame.f_code.co_name == "isscalar" else self)
+        return type(self.value)
 
     # ---- What the engine asks of an abstract value
 
     def apply(self, op: Op, inputs: list[Value], options: dict[str, Any]) -> Value:
+        self.trace.escaped(self.node)
         return op.forward(*concrete(inputs), **concrete(options))
 
     def forbid(self) -> None:
@@ -73,6 +87,18 @@ class Tracer(Abstract):
         return self.node.size
 
     @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def real(self) -> Any:
+        return np.real(self) if self.dtype.kind == "c" else self
+
+    @property
     def T(self) -> Any:
         return np.transpose(self)
 
@@ -86,29 +112,48 @@ class Tracer(Abstract):
     def __iter__(self) -> Iterator[Any]:
         return (self[i] for i in range(len(self)))
 
-    def reshape(self, *shape: Any) -> Any:
-        return np.reshape(self, shape[0] if len(shape) == 1 else shape)
+    def reshape(self, *shape: Any, **options: Any) -> Any:
+        return np.reshape(self, shape[0] if len(shape) == 1 else shape, **options)
 
     def transpose(self, *axes: Any) -> Any:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
-    def flatten(self) -> Any:
-        return np.ravel(self).copy()
+    def flatten(self, order: Any = "C") -> Any:
+        return np.ravel(self, order=order).copy()
 
     def astype(self, dtype: Any, order: str = "K", copy: bool = True) -> Any:
+        if not copy and self.dtype == dtype and hasattr(self.value, "dtype"):
+            return self
         value = np.asarray(self.value).astype(dtype)
         value = value if isinstance(self.value, np.ndarray) else value[()]
         return Tracer(self.trace, self.trace.program.cast(self.node, value.dtype), value) if self.active else value
 
-    def item(self) -> Any:
+    def item(self, *index: Any) -> Any:
+        if index:
+            return (self.flatten()[index[0]] if len(index) == 1 and np.ndim(index[0]) == 0 else self[index]).item()
         value = np.asarray(self.value).item()
         if not self.active:
             return value
         program = self.trace.program
         return Tracer(self.trace, program.cast(program.reshape(self.node, ()), np.dtype(type(value))), value)
 
+    def tolist(self) -> Any:
+        return [row.tolist() for row in self] if self.ndim else self.item()
+
+    def conj(self) -> Any:
+        return np.conj(self) if self.dtype.kind == "c" else self
+
     def fill(self, value: Any) -> None:
         self[...] = value
+
+    def sort(self, *args: Any, **options: Any) -> None:
+        self[...] = np.sort(self, *args, **options)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return lowering.call(self.trace, round, (self, digits), {}) if self.active else round(self.value, digits)
+
+    def __divmod__(self, other: Any) -> Any:
+        return operator.floordiv(self, other), operator.mod(self, other)
 
     # ---- NumPy
 
@@ -262,7 +307,7 @@ def _operator(name: str, ufunc: Any, reflected: bool = False) -> Callable[..., A
         if other and isinstance(other[0], Tensor):
             return NotImplemented
         inputs = (*other, self) if reflected else (self, *other)
-        if mode.get()[1] is not self.trace:
+        if mode.get()[1] is not self.trace and not self.active:
             return compute(*concrete(inputs))
         return lowering.elementwise(self.trace, ufunc, inputs, compute)
 

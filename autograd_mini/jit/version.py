@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections import Counter
 from collections.abc import Callable
@@ -11,7 +12,7 @@ import numpy as np
 
 from ..context import mode
 from ..ops import is_saturated
-from ..tensor import Tensor, _aligned, leaf
+from ..tensor import Tensor, Untouched, _aligned, leaf
 from ..trees import leaves, refill
 from . import native
 from .buffers import BOUND, FIXED, Ref
@@ -43,6 +44,23 @@ def signature(t: Tensor) -> tuple[Any, ...]:
     return t.shape, t.dtype, t._requires_grad, t._op is None, t._logits is not None and is_saturated(t)
 
 
+def _is_grad_lent(t: Tensor) -> bool:
+    """Whether the user holds the array from `.grad`. It must show a change in place, as only plain code can."""
+    own = getattr(t, "_own_grad", None)
+    if own is None or own is not (t._grad.zeros if type(t._grad) is Untouched else t._grad):
+        return False
+    return sys.getrefcount(own) > _UNLENT
+
+
+def _references() -> int:
+    """To an array that has the tensor's two, and one local variable."""
+    own = np.empty(1)
+    return sys.getrefcount(own) + 2
+
+
+_UNLENT = _references()
+
+
 class Version:
     """`call(args, kwargs)` gives the result or a `Miss`."""
 
@@ -68,8 +86,16 @@ class Version:
         live, self.nodes = set(nodes), nodes[:MOST_LISTED]
         for found, old, _ in recording.arrays:
             self.arguments[found.source] = self._read(old, found.name) if old in live else None
+        self.writes_arrays = bool(written)
         bonds = [self._bond(t, name, changes.get(t), live) for t, name in self._tensors().items()]
+        writes_data = any(change[0] is not None for change in changes.values())
+        for found, old, new in recording.arrays:
+            if bonds and isinstance(found.value, np.ndarray) and (new is not old or (writes_data and old in live)):
+                # If it is the `.data` of one of the tensors, a write to either must show in the other.
+                self.before.insert(0, f"if id({found.name}.base) in memories: return FAILED")
         for found, new in written:
+            by_rows = found.value.flags.c_contiguous  # It decides whether a reshape is a view or a copy.
+            self.watch.guard(f"{found.name}.flags.c_contiguous != {by_rows}", "the layout of an array", shape=True)
             self._write_back(found.name, new, [other.name for other, _, _ in recording.arrays if other is not found])
 
         target = native.host()
@@ -78,7 +104,8 @@ class Version:
         self.can_repeat &= self.executable.is_native
         self.source = self._source(bonds, result)
         namespace = self.watch.constants | {name: self.executable.array(ref) for name, ref in self.views.items()}
-        namespace |= {f"data{i}": FAILED for i in range(len(bonds))}
+        self.memories: set[int] = set()  # the ids of the arrays that own the tensors' memory
+        namespace |= {"memories": self.memories} | {f"data{i}": FAILED for i in range(len(bonds))}
         namespace |= {
             "misses": [Miss(*cause) for cause in self.watch.causes], "FAILED": FAILED, "mode": mode.get, "leaf": leaf,
             "np": np, "lock": threading.Lock(), "run": self.executable.run, "bind": self.executable.bind,
@@ -184,6 +211,8 @@ class Version:
             test = f"{name}._grad is not None and {name}._gradient() is not None"
             self.watch.guard(test if old is None else f"not ({test})", "whether a tensor has a gradient", shape=True)
             self.can_repeat &= new is UNREAD or (old is None and new is None)
+            if stand_in.shape and hasattr(stand_in, "_own_grad") and (isinstance(new, Node) or self.writes_arrays):
+                self.before.insert(0, f"if {self.watch.constant(_is_grad_lent)}({name}): return FAILED")
             if old is not None and old.node in live:
                 self._read(old.node, f"{name}._gradient()", may_bind=False)
         if new is None:
@@ -256,6 +285,8 @@ def _rebinder(executable: Executable, bonds: list[Bond]) -> Callable[[dict[str, 
                 namespace[f"grad_{bond.name}"] = executable.bind(bond.grad.buffer, _aligned(t._data))
             if bond.gets_grad:
                 t._had_grad = True
+        namespace["memories"].clear()
+        namespace["memories"].update(id(namespace[f"data{i}"].base) for i in range(len(bonds)))
         return True
 
     return rebind

@@ -11,9 +11,11 @@ import copy
 import dis
 import enum
 import functools
+import itertools
+import re
 import sys
 import types
-from collections import deque
+from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -23,7 +25,7 @@ from ..tape import Op
 from ..tensor import Tensor
 from ..values import numeric
 from . import state
-from .errors import is_installed, is_ours
+from .errors import is_ours, is_users
 from .state import ATOMS, GENERATORS, MISSING, Place, generator_place
 
 Put = Callable[[Any], None]
@@ -56,6 +58,9 @@ class Watch:
         self.names: set[str] = set()
         self.read_already: set[Any] = set()  # code, classes and modules
         self.dynamic = False  # whether the user's code looks attributes up by computed names
+        self.words: set[str] = set()  # in strings, which such names may come from
+        self.by_identity = False  # whether it may matter that two objects are distinct
+        self.ids: set[int] = set()  # integer keys, which may come from id()
         self.seen: dict[int, tuple[str, Any]] = {}
         self.holders: list[Callable[[], bool]] = []
         self.package = str(getattr(function, "__module__", "")).partition(".")[0]
@@ -64,11 +69,22 @@ class Watch:
         for i, arg in enumerate(args):
             self.visit(f"args[{i}]", arg, f"argument {i + 1}", functools.partial(args.__setitem__, i), is_arg=True)
         self.guard(f"len(kwargs) != {len(kwargs)}", "the number of arguments", shape=True)
+        if len(kwargs) > 1:
+            self.guard(f"[*kwargs] != {self.constant(list(kwargs))}", "the order of the arguments", shape=True)
         for key, arg in kwargs.items():
             self.visit(f"kwargs[{key!r}]", arg, key, functools.partial(kwargs.__setitem__, key), is_arg=True)
         self.visit(self.constant(function), function, "the function", state.nowhere)
         while any([holder() for holder in list(self.holders)]):  # noqa: C419  (New code brings new names.)
             pass
+        for part in sorted({"name", "path", "op"} & {part for code in self.codes for part in code.co_names}):
+            for t, name in self.tensors.items():
+                self.guard(f"{name}.{part} != {getattr(t, part)!r}", f"the {part} of a tensor")
+        for name, x in self.seen.values():
+            if id(x) in self.ids:
+                self.guard(f"id({name}) != {id(x)}", "an object whose id is a key")
+        if self.by_identity:
+            ids = [f"id({name})" for name, x in self.seen.values() if not isinstance(x, tuple) and not callable(x)]
+            self.guard(f"len({{{', '.join(ids)}}}) != {len(ids)}", "which objects are the same", shape=True)
 
     def constant(self, value: Any) -> str:
         name = f"c{len(self.constants)}"
@@ -86,7 +102,7 @@ class Watch:
         return name
 
     def visit(self, source: str, x: Any, label: str, put: Put, is_arg: bool = False) -> None:
-        if callable(x) and isinstance(getattr(x, "__self__", None), (*GENERATORS, list, dict)):  # such as rng.random
+        if callable(x) and isinstance(getattr(x, "__self__", None), state.CHANGEABLE):  # such as rng.random
             self.guard(f"{source}.__name__ != {x.__name__!r}", label)
             return self.visit(f"{source}.__self__", x.__self__, label, state.nowhere)
         if x is None or x is ... or isinstance(x, bool | enum.Enum | np.ufunc | types.BuiltinFunctionType):
@@ -99,6 +115,7 @@ class Watch:
             return self.arrays.append(Found(name, source, x, put))
         if isinstance(x, ATOMS):
             same = self.constant(x)
+            self.words.update([x] if isinstance(x, str) else [])
             differs = f"type({source}) is not {self.constant(type(x))} or {source} != {same}"
             return self.guard(f"{source} is not {same} and ({differs})", label)
         if id(x) in self.seen and not isinstance(x, tuple):
@@ -127,6 +144,8 @@ class Watch:
         else:
             self.guard(f"type({name}) is not {self.constant(type(x))}", label)
             self.contents(name, x, label, put, is_arg)
+            if isinstance(x, tuple | list | dict | deque | set) and self.is_users(type(x)):
+                self.instance(name, x, label)
         return None
 
     def hopes(self, possible: bool) -> bool:
@@ -162,12 +181,15 @@ class Watch:
     def contents(self, name: str, x: Any, label: str, put: Put, is_arg: bool) -> None:
         if isinstance(x, GENERATORS):
             self.places.append(generator_place(x, label))
-        elif isinstance(x, Iterator) and not hasattr(x, "fileno"):
-            self.places.append(Place(label, lambda: "next" in self.names or "send" in self.names, lambda: None))
+        elif isinstance(x, Iterator) and not hasattr(x, "__dict__"):  # To name one is to use it up.
+            self.places.append(Place(label, lambda: not self.dynamic or "next" in self.names, lambda: None))
+        elif isinstance(x, set) and not all(map(state.is_key, x)):
+            self.keys(name, x, label, is_arg)
         elif isinstance(x, np.ndarray) or hasattr(type(x), "to_numpy"):
             self.by_value(name, x, label, lambda before: x.__setitem__(..., before) if isinstance(x, np.ndarray) else 0)
         elif isinstance(x, set | bytearray) or (type(x) in (list, tuple, deque) and not is_arg and state.is_plain(x)):
             self.by_value(name, x, label, functools.partial(state.refill, x))
+            self.ids.update(x if isinstance(x, set) else ())
         elif isinstance(x, tuple):
             self.guard(f"len({name}) != {len(x)}", label, shape=is_arg)
             items = list(x)
@@ -191,39 +213,48 @@ class Watch:
             for f in (x.forward, *x.rules):
                 if isinstance(f, types.FunctionType) and not is_ours(f.__globals__):
                     self.visit(self.constant(f), f, x.name, state.nowhere)
-        elif not self.is_users({"__name__": type(x).__module__}) and hasattr(x, "__wrapped__"):  # compiled or cached
+        elif not self.is_users(type(x)) and hasattr(x, "__wrapped__"):  # compiled or cached
             self.visit(f"{name}.__wrapped__", x.__wrapped__, label, state.nowhere)
         elif hasattr(x, "__dict__") or hasattr(x, "__slots__"):
             self.instance(name, x, label)
         else:
             self.guard(f"{name} is not {self.constant(x)}", label)
 
-    def items(self, name: str, x: Any, label: str, is_arg: bool) -> None:
-        before = x.copy()
-        if isinstance(x, Mapping):
-            keys = list(x)
+    def keys(self, name: str, x: Any, label: str, is_arg: bool) -> list[str]:
+        """Watch the keys of a dict or the members of a set, and return code for each."""
+        keys, before = list(x), x.copy()
+        self.ids.update(key for key in keys if type(key) is int)
+        self.places.append(Place(label, lambda: [*map(id, x)] != [*map(id, keys)], lambda: state.refill(x, before)))
+        if all(map(state.is_key, keys)):
             self.guard(f"list({name}) != {self.constant(keys)}", label, shape=is_arg)
+            return [self.constant(key) for key in keys]
+        self.by_identity, listed = True, self.variable(f"tuple({name})")
+        self.contents(listed, tuple(keys), f"the keys of {label}", state.nowhere, is_arg=False)
+        return [f"{listed}[{i}]" for i in range(len(keys))]
+
+    def items(self, name: str, x: Any, label: str, is_arg: bool) -> None:
+        keys: Any
+        if isinstance(x, Mapping):
+            keys = zip(list(x), self.keys(name, x, label, is_arg))
         else:
-            keys = list(range(len(x)))
+            keys, before = [(i, i) for i in range(len(x))], x.copy()
             self.guard(f"len({name}) != {len(x)}", label, shape=is_arg)
-        self.places.append(Place(label, lambda: len(x) != len(before), lambda: state.refill(x, before)))
-        for key in keys:
-            source = f"{name}[{key if type(key) is int else self.constant(key)}]"
+            self.places.append(Place(label, lambda: len(x) != len(before), lambda: state.refill(x, before)))
+        for key, code in keys:
+            source = f"{name}[{code}]"
             put = functools.partial(x.__setitem__, key) if hasattr(x, "__setitem__") else state.nowhere
             self.slot(source, f"{label}[{key!r}]", functools.partial(state.item, x, key), put, is_arg)
 
-    def is_users(self, namespace: dict[str, Any]) -> bool:
-        """Whether these globals are the user's, who may rebind them, and not those of a library."""
-        package = str(namespace.get("__name__")).partition(".")[0]
-        if is_ours(namespace) or package in sys.stdlib_module_names:
-            return False
-        installed = is_installed(str(namespace.get("__file__")))
-        uses_us = installed and any(x is sys.modules["autograd_mini"] or x is Tensor for x in namespace.values())
-        return not installed or uses_us or package in (self.package, "__main__")
+    def is_users(self, x: Any) -> bool:
+        """Whether this module, or the module of this class or function, is the user's."""
+        home = x if isinstance(x, types.ModuleType) else sys.modules.get(x.__module__)
+        return home is None or is_users(vars(home), self.package)
 
     def function(self, name: str, f: types.FunctionType, label: str) -> None:
-        users = self.is_users(f.__globals__)
+        users = is_users(f.__globals__, self.package)
         self.guard(f"{name}.__code__ is not {self.constant(f.__code__)}", label)
+        if hasattr(f, "dispatch") and hasattr(f, "registry"):  # of singledispatch, whose closure is only a cache
+            return self.attribute(name, f, label, "registry")
         for i, (variable, cell) in enumerate(zip(f.__code__.co_freevars, f.__closure__ or ())):
             get, put = (
                 functools.partial(state.attribute, cell, "cell_contents"),
@@ -237,7 +268,8 @@ class Watch:
             if getattr(f, part):
                 self.attribute(name, f, label, part)
         self.namespace(name, f, label)
-        for variable in self.read(f.__code__, users):
+
+        def watch_global(variable: str) -> None:
             if id(f.__globals__) not in self.seen:
                 self.seen[id(f.__globals__)] = self.constant(f.__globals__), f.__globals__
             get, put = (
@@ -245,6 +277,12 @@ class Watch:
                 functools.partial(state.assign, f.__globals__, variable),
             )
             self.slot(f"{self.seen[id(f.__globals__)][0]}[{variable!r}]", variable, get, put)
+
+        named = self.read(f.__code__, users)
+        for variable in named:
+            watch_global(variable)
+        if "globals" in named or "eval" in named:
+            self.when_named(f.__globals__, watch_global, self.words.__contains__)
         return None
 
     def read(self, code: types.CodeType, users: bool) -> list[str]:
@@ -255,6 +293,10 @@ class Watch:
             self.codes.append(code)
             self.dynamic |= not DYNAMIC.isdisjoint(code.co_names)
             instructions = list(dis.get_instructions(code))
+            for previous, i in itertools.pairwise(instructions):
+                self.dynamic |= i.opname == "MATCH_CLASS"
+                self.by_identity |= i.opname == "IS_OP" and previous.opname != "LOAD_CONST"
+            self.words.update(word for x in code.co_consts if type(x) is str for word in re.findall(r"\w+", x))
             found = [i.argval for i in instructions if i.opname.endswith("_GLOBAL")]
             for module in (i.argval for i in instructions if i.opname == "IMPORT_NAME" and i.argval in sys.modules):
                 self.visit(self.constant(sys.modules[module]), sys.modules[module], module, state.nowhere)
@@ -298,24 +340,40 @@ class Watch:
         """The attributes of a module, a class or a function."""
         for owner in x.__mro__ if isinstance(x, type) else [x]:
             home = owner if isinstance(owner, types.ModuleType) else sys.modules.get(owner.__module__)
-            users = home is None or self.is_users(vars(home))
+            users = self.is_users(owner)
             if (users or is_ours(vars(home))) and owner not in self.read_already:
                 self.read_already.add(owner)
+                if users and not isinstance(owner, types.FunctionType):
+                    self.no_additions(owner)
                 action = functools.partial(self.member, owner, name if owner is x else "", label, users)
                 self.when_named(vars(owner), action, functools.partial(self.is_implied, owner))
 
+    def no_additions(self, owner: Any) -> None:
+        """A class may gain a method that hides its base's, and a module a setting that `getattr` looked for."""
+        members, name = vars(owner), self.constant(vars(owner))
+        if isinstance(owner, type):
+            self.guard(lambda: f"len({name}) != {len(members)}", f"the class {owner.__name__}")
+        else:
+            self.guard(
+                lambda: f"not {name}.keys().isdisjoint({[*self.words - members.keys()]})" if self.dynamic else "False",
+                f"the module {owner.__name__}",
+            )
+
     def is_implied(self, owner: Any, key: str) -> bool:
         if not key.startswith("__"):
-            return self.dynamic and isinstance(owner, type)
+            return self.dynamic and (isinstance(owner, type) or key in self.words)
         return isinstance(owner, type) and isinstance(vars(owner)[key], types.FunctionType) and key not in NEVER_IMPLIED
 
     def member(self, owner: Any, name: str, label: str, users: bool, key: str) -> None:
         x = vars(owner)[key]
-        inner = getattr(x, "fget", None) or getattr(x, "__func__", None) if isinstance(owner, type) else None
+        inner = state.functions_in(x) if isinstance(owner, type) else None
         if not users:
-            self.read_library(inner or x)
+            for f in inner or [x]:
+                self.read_library(f)
         elif inner is not None:
-            self.visit(self.constant(inner), inner, key, state.nowhere)
+            self.guard(f"{self.constant(vars(owner))}[{key!r}] is not {self.constant(x)}", f"{owner.__name__}.{key}")
+            for f in inner:
+                self.visit(self.constant(f), f, key, state.nowhere)
         elif not (key.startswith("__") and not callable(x)) and not isinstance(x, types.MemberDescriptorType):
             self.attribute(name or self.constant(owner), owner, getattr(owner, "__name__", label), key)
 
@@ -327,16 +385,14 @@ class Watch:
         keys = [key for key in dict.fromkeys([*own, *shared]) if key not in ignored]
         if hasattr(x, "__dict__"):
             self.guard(lambda: f"len({name}.__dict__) != {len(own)}", f"the attributes of {label}")
-            before = {*keys, *ignored}
-
-            def added() -> list[str]:
-                return [key for key in own if key not in before]
-
-            self.places.append(
-                Place(f"an attribute of {label}", lambda: bool(added()), lambda: [*map(own.pop, added())])
-            )
+            inherited = [key for key in keys if key not in own]
+            # A tracer that is put in place of a class's array must not leave that array on the instance.
+            self.swapped.append(Place(label, bool, lambda: [own.pop(key, None) for key in inherited]))
+            self.places += state.additions(x, {*keys, *ignored}, label)
 
         def matters(key: str) -> bool:  # A module finds its parameters with vars(), and names none of them.
+            if isinstance(x, ChainMap | UserDict | UserList) and key in ("maps", "data"):
+                return True
             return self.dynamic or ("vars" in self.names and state.holds_tensor(own.get(key), set()))
 
         self.when_named(keys, functools.partial(self.attribute, name, x, label), matters)
