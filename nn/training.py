@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -44,6 +45,12 @@ def _error(x: Any, d: Any, model: Module, loss: Loss) -> Any:
 _compiled_steps, _compiled_error = ag.scan(_step), ag.jit(_error)
 
 
+def _depth() -> int:
+    """The `stacklevel` at which a warning names the line that called `fit`."""
+    frames = traceback.walk_stack(sys._getframe(1))
+    return next(i for i, (frame, _) in enumerate(frames, 1) if frame.f_globals is not globals())
+
+
 class Trainer:
     """Runs epochs: compiled, until that turns out to be impossible."""
 
@@ -56,7 +63,7 @@ class Trainer:
                 return compiled(*args, **kwargs)
             except ag.JitError as error:
                 self.compiled = False
-                warnings.warn(f"fit is running without compiling, which is slower. {error}", stacklevel=4)
+                warnings.warn(f"fit is running without compiling, which is slower. {error}", stacklevel=_depth())
         return plain(*args, **kwargs)
 
     def steps(self, batches: Any) -> Any:

@@ -493,6 +493,20 @@ def test_a_call_that_only_tracing_fails_runs_plainly_and_warns():
         assert ag.jit(lambda x: x.argmax().item() * 2**70)(X) == 2**71
 
 
+def test_a_method_can_be_scanned():
+    class Total:
+        def __init__(self, start):
+            self.total = ag.Tensor(start)
+
+        @ag.scan
+        def add(self, x, gain):
+            self.total.data += gain * x
+            return self.total.data
+
+    for start in (0.0, 5.0):
+        np.testing.assert_allclose(Total(start).add(X, gain=2.0), start + 2 * X.cumsum())
+
+
 def test_looping_over_an_outside_iterator_raises():
     rates = itertools.cycle([1.0, 2.0, 3.0])
     with pytest.raises(ag.JitError, match="rates"):
@@ -514,7 +528,8 @@ def test_models_that_cannot_be_compiled_do_not_spoil_fit_for_others():
     data = {"x": np.eye(2), "d": [0, 1], "loss": nn.softmax_cross_entropy}
     nn.fit(nn.MLP([2, 2], seed=0), **data)
     for _ in range(30):
-        with pytest.warns(UserWarning, match="branch"):
+        with pytest.warns(UserWarning, match="branch") as caught:
             nn.fit(Branching([2, 2], seed=0), **data)
+        assert caught[0].filename == __file__
     with warnings.catch_warnings(action="error"):
         assert len(nn.fit(nn.MLP([2, 11, 2], seed=0), **data).loss) == 1

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import time
+import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +30,17 @@ class Scan:
         """What the loop's body runs natively, and what through NumPy."""
         loop = "native" if self.step.versions and self.step.versions[0].can_repeat else "in Python"
         return self.step.describe(detail) + (f"\nThe loop is {loop}." if self.step.versions and not detail else "")
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self._as_method, instance)
+
+    def _as_method(self, instance: Any, /, *sequences: Any, **shared: Any) -> Any:
+        return self._method(*sequences, _instance=instance, **shared)
+
+    @functools.cached_property
+    def _method(self) -> Scan:
+        function = self.__wrapped__
+        return Scan(lambda *rows, _instance, **shared: function(_instance, *rows, **shared))
 
     def __call__(self, *sequences: Any, **shared: Any) -> Any:
         arrays: list[Any] = [asarray(value_of(x)) for x in sequences]

@@ -193,8 +193,8 @@ class Tracer(Abstract):
         if self.active and self.node.op != "const":
             raise NeedsNumbers(
                 f"{use} needs the numbers in a traced value, and they change from call to call. Use NumPy or `ag` "
-                "functions on it (ag.asarray for np.asarray, ag.getitem(table, i) for table[i]), or return it "
-                f"and look at it outside the compiled function.{here()}"
+                "functions on it (ag.asarray for np.array, ag.getitem(table, i) for table[i], np.zeros_like(x) for "
+                f"an array to write into), or return it and look at it outside the compiled function.{here()}"
             )
         return self.value
 
@@ -216,7 +216,7 @@ class Tracer(Abstract):
         return operator.index(self._numbers("A length, a slice, or an index into a constant"))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.array(self._numbers("np.asarray"), dtype)
+        return np.array(self._numbers("np.array, np.asarray, or an index into a plain array,"), dtype)
 
     def __format__(self, spec: str) -> str:
         return format(self._numbers("Formatting"), spec) if spec else repr(self)
