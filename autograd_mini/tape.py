@@ -105,7 +105,7 @@ def primitive(
     - `selecting`: routing, and some elements may go unused, as in `where` and indexing.
     - `variadic`: any number of inputs, and a single rule that returns a list of their gradients.
     - `formula`: simpler rules to print, in place of rules whose guards would print badly.
-    - `notation`: how to print the op itself, such as "|{0}|".
+    - `notation`: how to print the op itself, with inputs by position and options by name: "‖{0}‖/{n}".
     - `doc`: the op's docstring, if not that of `forward`.
 
     >>> cube = primitive(lambda x: x**3, lambda g, out, x: g * 3 * x**2, name="cube", elementwise=True)
@@ -205,15 +205,14 @@ def record_of(
 
 
 def copies(*values: Value) -> tuple[Value, ...]:
-    return tuple(x.copy() if type(x) is np.ndarray else x for x in values)
+    return tuple(x.copy() if isinstance(x, np.ndarray | Abstract) else x for x in values)
 
 
 def _is_library_code(function: Any) -> bool:
-    module = getattr(function, "__module__", None) or ""
-    package = module.partition(".")[0]
+    package = (getattr(function, "__module__", None) or "").partition(".")[0]
     if isinstance(function, np.ufunc) or package in (__package__, "numpy", "_operator"):
         return True
-    return any(hasattr(sys.modules.get(name), "__jit_stable__") for name in (module, package))
+    return hasattr(sys.modules.get(package), "__jit_stable__")
 
 
 def _private(op: Op, options: dict[str, Any]) -> dict[str, Any]:

@@ -243,7 +243,7 @@ class Tensor(Methods):
         return leaf(value_of(self), self.name, requires_grad=False)
 
     def __getstate__(self) -> tuple[Any, ...]:
-        value, grad = value_of(self), self._gradient()
+        value, grad = value_of(self), local(self)._gradient()
         grad = None if grad is None else grad.copy()
         return value, grad, self.name, self.path, self._requires_grad, self._op is None
 

@@ -9,7 +9,9 @@ from typing import Any
 def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
     """The same containers, with `function` applied to everything else."""
     if isinstance(tree, dict):
-        return {key: tree_map(function, item) for key, item in tree.items()}
+        mapped = tree.copy()  # which keeps the kind of dict
+        mapped.update({key: tree_map(function, item) for key, item in tree.items()})
+        return mapped
     if isinstance(tree, list | tuple):
         items = [tree_map(function, item) for item in tree]
         return tree._make(items) if hasattr(tree, "_make") else type(tree)(items)

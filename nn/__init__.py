@@ -3,6 +3,10 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+# Tells the engine that this is library code: it never rebinds its globals, and its ops never write into their
+# arguments. The attributes listed only label pictures, so `jit` need not watch them.
+__jit_stable__ = ("_scope",)
+
 from .layers import Dropout, Linear, Sequential
 from .losses import (
     binary_cross_entropy,
@@ -33,10 +37,6 @@ __all__ = [
     "delta_recursion", "draw_network", "fit", "gradient_flow", "l2_penalty", "load", "save", "sigmoid_cross_entropy",
     "softmax_cross_entropy", "squared_error",
 ]  # fmt: skip
-
-# Tells `jit` that this package never rebinds its globals, so that compiled functions need not watch them.
-# Nor need they watch these attributes, which only label pictures.
-__jit_stable__ = ("_scope",)
 
 # Loaded on first use, so that importing the package stays quick.
 _FILES = {

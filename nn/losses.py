@@ -17,7 +17,6 @@ from . import targets
 from .module import Module
 
 Reduction = Literal["mean", "sum", "none"]
-__jit_stable__ = True  # Library code: its ops never write into their arguments, and need no copies.
 
 
 def _loss(
@@ -67,33 +66,33 @@ def _softmax_slope(u: Any, d: Any, axis: int) -> Any:
 
 _squared_error = _loss(
     "squared_error",
-    "½‖{0} − {1}‖²",
+    "½‖{0} − {1}‖²/{n}",
     lambda y, d: 0.5 * (y - d) * (y - d),
     (lambda y, d: y - d, lambda y, d: d - y),
 )
 _binary_cross_entropy = _loss(
     "binary_cross_entropy",
-    "−Σ [{1} log {0} + (1 − {1}) log(1 − {0})]",
+    "−Σ [{1} log {0} + (1 − {1}) log(1 − {0})]/{n}",
     lambda y, d: -(_times_log(d, y) + _times_log(1 - d, 1 - y)),
     (lambda y, d: _ratio(1 - d, 1 - y) - _ratio(d, y), lambda y, d: ag.log(1 - y) - ag.log(y)),
     lambda y, d: (y - d) / (y * (1 - y)),
 )
 _cross_entropy = _loss(
     "cross_entropy",
-    "−Σ {1} log {0}",
+    "−Σ {1} log {0}/{n}",
     lambda y, d: -_times_log(d, y),
     (lambda y, d: -_ratio(d, y), lambda y, d: -ag.log(y)),
     lambda y, d: -d / y,
 )
 _sigmoid_cross_entropy = _loss(
     "sigmoid_cross_entropy",
-    "cross-entropy(σ({0}), {1})",
+    "cross-entropy(σ({0}), {1})/{n}",
     lambda u, d: _weighted(d, ag.softplus(-u)) + _weighted(1 - d, ag.softplus(u)),
     (lambda u, d: ag.sigmoid(u) - d, lambda u, d: -u),
 )
 _softmax_cross_entropy = _loss(
     "softmax_cross_entropy",
-    "−Σ {1} log softmax({0})",
+    "−Σ {1} log softmax({0})/{n}",
     lambda u, d, axis: -_weighted(d, ag.log_softmax(u, axis)),
     (_softmax_slope, lambda u, d, axis: -ag.log_softmax(u, axis)),
     lambda u, d, axis: ag.softmax(u, axis) - d,

@@ -100,7 +100,7 @@ class Module:
 
     def state_dict(self) -> dict[str, NDArray[Any]]:
         """A copy of every leaf's value, frozen ones included."""
-        return {key: np.array(t.detach()) for key, t in self._leaves().items()}
+        return {key: t.detach().data if t.shape else np.array(t.detach()) for key, t in self._leaves().items()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take all of these values or, if a key or a shape does not fit, none."""

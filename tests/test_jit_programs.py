@@ -533,3 +533,29 @@ def test_models_that_cannot_be_compiled_do_not_spoil_fit_for_others():
         assert caught[0].filename == __file__
     with warnings.catch_warnings(action="error"):
         assert len(nn.fit(nn.MLP([2, 11, 2], seed=0), **data).loss) == 1
+
+
+def test_a_rule_that_writes_into_its_arguments_compiles_right():
+    def rule(g, out, x):
+        x *= 2
+        g *= x
+        return g
+
+    square = ag.primitive(lambda x: x * x, rule, name="square", elementwise=True)
+    gradient = ag.jit(ag.grad(lambda x: (square(x) + x**3).sum()))
+    x = np.array([1.0, 2.0, 3.0])
+    np.testing.assert_allclose(gradient(x), 2 * x + 3 * x**2)
+
+
+def test_copies_of_a_model_follow_it_inside_a_compiled_function():
+    model = nn.Linear(2, 1, seed=0)
+
+    @ag.jit
+    def look(x):
+        model.zero_grad()
+        model(x).sum().backward()
+        return copy.deepcopy(model).weight.grad, model.state_dict()["weight"]
+
+    for k in (1.0, 2.0):
+        model.weight.data += 1
+        np.testing.assert_array_equal(look(np.full(2, k)), [[[k, k]], model.weight.data])
