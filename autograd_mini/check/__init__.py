@@ -1,7 +1,8 @@
 """Checks of gradients: against finite differences, and against a derivation by hand."""
 
+from .crosscheck import cross_check
 from .differences import numerical_grad
-from .gradcheck import gradcheck
 from .report import Finding, Report
+from .tapecheck import gradcheck
 
-__all__ = ["Finding", "Report", "gradcheck", "numerical_grad"]
+__all__ = ["Finding", "Report", "cross_check", "gradcheck", "numerical_grad"]

@@ -95,7 +95,7 @@ def _weighted_sum(result: Any) -> Tensor:
         return parts[0]
     rng = np.random.default_rng(0)
     first, *rest = (ops.sum(y * rng.uniform(0.5, 1.5, y.shape)) for y in parts)
-    return sum(rest, first)  # type: ignore[no-any-return]
+    return sum(rest, first)
 
 
 def _pulled(y: Tensor, inputs: list[Tensor], on_tape: bool) -> list[Value]:

@@ -1,0 +1,228 @@
+"""Mistakes in the derivative of an activation, and in the δ of the output."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .. import ops
+from ..tensor import Tensor
+from ..values import Value
+from .anatomy import ACTIVATIONS, Anatomy
+from .replay import WHOLE, Hook, Mistake, one, share
+
+# f′ as it is usually written, in terms of the output z, and as a function.
+BY_OUTPUT: dict[str, tuple[str, Callable[[Value], Value]]] = {
+    "sigmoid": ("{0}(1 − {0})", lambda z: z * (1 - z)),
+    "tanh": ("(1 − {0}²)", lambda z: 1 - z * z),
+}
+NEAREST = 4  # How many other layers are tried as the source of a value.
+
+
+def prime(name: str | None, u: str) -> str:
+    return f"[{u} > 0]" if name == "relu" else f"{'σ' if name == 'sigmoid' else name}′({u})"
+
+
+def in_activations(graph: Anatomy) -> Iterator[Mistake]:
+    for z in graph.activations:
+        yield from _in_softmax(graph, z) if graph.records[z].op == "softmax" else _in_elementwise(graph, z)
+    for z in graph.nodes:
+        if z.op == "log_softmax":
+            yield from _in_softmax(graph, z)
+
+
+def _slope(record: Tensor, at: Value, out: Value = None) -> Value:
+    """f′(at), by the op's own rule. With `out`, that is taken for f(at)."""
+    assert record._op is not None
+    if out is None:
+        out = record._op.forward(at, *record._args[1:], **(record._options or {}))
+    return share(record, 0, np.ones_like(at)[()], {0: at}, out, fit=False)
+
+
+def _in_elementwise(graph: Anatomy, node: Tensor) -> Iterator[Mistake]:
+    record = graph.records[node]
+    name, below, before, after = str(record.op), record._inputs[0], record._args[0], record._value
+    u, z = graph.label(below), graph.label(node)
+    start, slope = f"∂E/∂{u} = ∂E/∂{z}", _slope(record, before, after)
+    right = f"{start} ⊙ {prime(name, u)}"
+    if name in BY_OUTPUT:
+        right += f",  with {prime(name, u)} = {BY_OUTPUT[name][0].format(z)}"
+    family = "activation" if name in ACTIVATIONS else name
+
+    def using(variant: str, wrong: Value, kind: str, summary: str, formula: str) -> Iterator[Mistake]:
+        if np.all(np.isfinite(wrong)) and not np.array_equal(np.broadcast_to(wrong, node.shape), slope):
+            hook: Hook = lambda _, seen, __: seen[node] * wrong  # noqa: E731
+            used = f"{start} ⊙ {formula}" if formula else start
+            yield Mistake(f"{family} {variant}", (node,), {(node, below): hook}, one(kind, summary, used, right))
+
+    yield from using("omitted", 1.0, "derivative_omitted", f"The derivative of {name} was left out.", "")
+    wrong_value = "derivative_of_wrong_value"
+    text = f"The derivative of {name} was taken at its output {z}. It belongs at its input {u}."
+    yield from using("at output", _slope(record, after), wrong_value, text, prime(name, z))
+    text = f"The derivative of {name} was written in terms of its output {z}, but was given its input {u}."
+    formula = BY_OUTPUT[name][0].format(u) if name in BY_OUTPUT else f"(that formula, with {u} for {z})"
+    yield from using("of input", _slope(record, before, before), wrong_value, text, formula)
+    if family != "activation":
+        return
+
+    # These are none of the named kinds, but it helps to be told the formula.
+    text = f"The gradient was multiplied by {name} itself, not by its derivative."
+    yield from using("itself", after, "relu_mask" if name == "relu" else "unknown", text, z)
+    text = f"The derivative of {name} was applied twice."
+    yield from using("twice", slope * slope, "unknown", text, f"{prime(name, u)}²")
+    for other, (formula, by_output) in BY_OUTPUT.items():
+        if other != name:
+            text = f"This is the derivative of {other}, but the activation is {name}."
+            yield from using(f"as {other}", by_output(after), "unknown", text, formula.format(z))
+
+    if name == "relu":
+        text = f"The mask lets everything through: {z} is never negative, so the test must be > 0, not ≥ 0."
+        yield from using("≥ 0", 1.0, "relu_mask", text, f"[{z} ≥ 0]")
+        yield from using("inverted", before <= 0, "relu_mask", "The mask is inverted.", f"[{u} ≤ 0]")
+        text = f"The mask was taken from the gradient, not from {u}, so dead units get gradient."
+        for variant, hook, used in (
+            ("mask of gradient", lambda _, seen, __: np.maximum(seen[node], 0), f"{start} ⊙ [∂E/∂{z} > 0]"),
+            ("mask of −gradient", lambda _, seen, __: np.minimum(seen[node], 0), f"{start} ⊙ [−∂E/∂{z} > 0]"),
+        ):
+            yield Mistake(variant, (node,), {(node, below): hook}, one("relu_mask", text, used, right))
+
+    for variant, other, value, is_output in elsewhere(graph, node):
+        if value.ndim != node.ndim or any(n not in (1, m) for n, m in zip(value.shape, node.shape)):
+            continue
+        text = f"The derivative of {name} was taken from {other}, which belongs to another layer."
+        as_output = is_output and name in BY_OUTPUT
+        wrong = _slope(record, value, value if as_output else None)
+        formula = BY_OUTPUT[name][0].format(other) if as_output else prime(name, other)
+        yield from using(variant, wrong, "wrong_layer_value", text, formula)
+        if name == "relu":
+            text = f"The mask was taken from {other}, which belongs to another layer, so dead units get gradient."
+            yield from using(f"mask {variant}", wrong, "relu_mask", text, formula)
+
+
+def elsewhere(graph: Anatomy, here: Tensor) -> Iterator[tuple[str, str, Value, bool]]:
+    """The values that an index off by one or two would pick: (offset, name, value, whether it is an activation)."""
+    layers = graph.layers
+    at = next((k for k, layer in enumerate(layers) if here in {layer.z, layer.product}), None)
+    if at is None:
+        return
+    for k in range(max(at - NEAREST, -1), min(at + NEAREST + 1, len(layers))):
+        if k < 0:
+            first = layers[0]
+            yield f"z {k - at}", graph.label(first.product._inputs[first.x]), first.data, True
+            continue
+        u, z = layers[k].u, layers[k].z
+        if z is not here:
+            yield f"u {k - at}", graph.label(u), u._value, False
+            z = u if z is None else z
+            yield f"z {k - at}", graph.label(z), z._value, True
+
+
+def _in_softmax(graph: Anatomy, node: Tensor) -> Iterator[Mistake]:
+    record = graph.records[node]
+    below, logarithm = record._inputs[0], record.op == "log_softmax"
+    u, z, y = graph.label(below), graph.label(node), record._value
+    start = f"∂E/∂{u} = "
+    if logarithm:
+        diagonal, used = 1 - np.exp(y), f"∂E/∂{z} ⊙ (1 − softmax({u}))"
+        right = f"∂E/∂{z} − softmax({u}) Σ ∂E/∂{z}"
+    else:
+        diagonal, used, right = y * (1 - y), f"∂E/∂{z} ⊙ {z}(1 − {z})", f"{z} ⊙ (∂E/∂{z} − Σ {z} ⊙ ∂E/∂{z})"
+    text = "The softmax was differentiated element by element, but each of its outputs depends on every input."
+    described = one("softmax_diagonal", text, start + used, start + right)
+    yield Mistake("diagonal", (node,), {(node, below): lambda _, seen, __: seen[node] * diagonal}, described)
+    described = one(
+        "derivative_omitted", f"The derivative of {record.op} was left out.", f"{start}∂E/∂{z}", start + right
+    )
+    yield Mistake("activation omitted", (node,), {(node, below): lambda _, seen, __: seen[node]}, described)
+
+
+def at_the_output(graph: Anatomy) -> Iterator[Mistake]:
+    """Mistakes where δ should be just y − d, because the derivatives of the output and the loss cancel."""
+    squashed = [
+        graph.records[z] for z in graph.nodes[-30:] if graph.records[z].op in ("sigmoid", "softmax", "log_softmax")
+    ]
+    tops = [layer.u for layer in graph.layers[-1:]] + [z._inputs[0] for z in squashed[-1:]]
+    tops += [t._inputs[0] for t in graph.terms[:8] if t in graph.records and len(t._inputs) == 2 and t.size == 1]
+    for top in dict.fromkeys(t for t in tops if isinstance(t, Tensor) and t in graph.right):
+        if (found := _matched(graph, top)) is not None:
+            yield from _in_matched(graph, top, *found)
+
+
+def _matched(graph: Anatomy, top: Tensor) -> tuple[str, Value, Value, float] | None:
+    """The function that gives y, y, d and c, if the gradient of `top` is c·(y − d)."""
+    u, delta = graph.value(top), graph.right[top]
+    constants = [
+        np.reshape(a, top.shape)
+        for node in graph.nodes[-30:]
+        for x, a in zip(node._inputs, node._args)
+        if not (isinstance(x, Tensor) and x.op) and x is not top and np.size(a) == top.size
+    ]
+    links = [("softmax", ops.softmax(u, axis)) for axis in reversed(range(top.ndim)) if top.shape[axis] > 1]
+    for name, y in [*links, ("sigmoid", ops.sigmoid(u)), ("identity", u)]:
+        for c in (1 / graph.samples, 1.0, 1 / top.size, 2 / graph.samples, 2.0, 2 / top.size):
+            d = y - delta / c
+            for target in [*constants, *([] if name == "identity" else [np.clip(np.round(d), 0, 1)])]:
+                if np.abs(d - target).max() <= 1e-4 * np.abs(y - d).max():
+                    return name, y, target.astype(y.dtype), c
+    return None
+
+
+def _in_matched(graph: Anatomy, top: Tensor, link: str, y: Value, d: Value, c: float) -> Iterator[Mistake]:
+    u, value = graph.label(top), graph.value(top)
+
+    def tap(hook: Hook, kind: str, summary: str, used: str) -> Mistake:
+        return Mistake("", (top,), {(WHOLE, top): hook}, one(kind, summary, f"δ = {used}", "δ = y − d"))
+
+    def times(wrong: Value, kind: str, summary: str, formula: str) -> Mistake:
+        return tap(lambda g, *_: g * wrong, kind, summary, f"(y − d) ⊙ {formula}")
+
+    def instead(wrong: Value, kind: str, summary: str, formula: str) -> Mistake:
+        return tap(lambda *_: c * wrong, kind, summary, formula)
+
+    extra = "extra_output_derivative"
+    if link != "identity":
+        cancels = f"With {link} and cross-entropy that derivative has already cancelled."
+        text = f"The output's derivative was applied again. {cancels}"
+        same = " What you have is the gradient of the squared error." * (link == "sigmoid")
+        yield times(y * (1 - y), extra, text + same, "y(1 − y)")
+        text = f"The output δ was formed from {u}, the value before the {link}."
+        yield instead(value - d, "unknown", text, f"{u} − d")
+    else:
+        cancels = "The output is linear, so there is none to apply."
+    if link == "softmax":
+        axis = next(i for i in reversed(range(y.ndim)) if np.allclose(y.sum(axis=i), 1, atol=1e-4))
+        text = f"The softmax's Jacobian was applied again. {cancels}"
+        again: Hook = lambda g, *_: y * (g - (g * y).sum(axis=axis, keepdims=True))  # noqa: E731
+        yield tap(again, extra, text, "(y − d) times the Jacobian of the softmax")
+        text = "The softmax was differentiated element by element, but each of its outputs depends on every input."
+        yield instead(-d * (1 - y), "softmax_diagonal", text, "(−d / y) ⊙ y(1 − y)")
+        yield instead(-d / y, "derivative_omitted", "The derivative of softmax was left out.", "−d / y")
+    if link == "sigmoid":
+        slope = (y - d) / (y * (1 - y))
+        yield instead(slope, "derivative_omitted", "The derivative of sigmoid was left out.", "(y − d) / (y(1 − y))")
+        text = f"The derivative of sigmoid was taken at its output y. It belongs at its input {u}."
+        twice = ops.sigmoid(y)
+        yield instead(slope * twice * (1 - twice), "derivative_of_wrong_value", text, "∂E/∂y ⊙ σ′(y)")
+        text = "One of the two terms of the binary cross-entropy has the wrong sign."
+        yield instead(-d * (1 - y) - (1 - d) * y, "sign", text, "−d(1 − y) − (1 − d)y")
+        yield instead(d * (1 - y) + (1 - d) * y, "sign", text, "d(1 − y) + (1 − d)y")
+        text = "The term (1 − d) log(1 − y) of the binary cross-entropy was left out."
+        yield instead(-d * (1 - y), "unknown", text, "−d(1 − y)")
+
+    # A loop over the layers that treats the last one like the rest.
+    hidden: list[Any] = [graph.records[layer.z] for layer in graph.layers[-2:-1] if layer.z is not None]
+    for record in hidden:
+        if record.op != "softmax":
+            text = f"The derivative of {record.op} was applied at the output too. {cancels}"
+            yield times(_slope(record, value), extra, text, prime(record.op, u))
+            yield times(_slope(record, y), extra, text, prime(record.op, "y"))
+            if record.op in BY_OUTPUT:
+                yield times(_slope(record, y, y), extra, text, BY_OUTPUT[record.op][0].format("y"))
+    if link != "sigmoid":
+        squashed = ops.sigmoid(value)
+        text = f"The derivative of a sigmoid was applied at the output. {cancels}"
+        yield times(squashed * (1 - squashed), extra, text, prime("sigmoid", u))
+        if link == "identity":
+            yield times(y * (1 - y), extra, text, "y(1 − y)")

@@ -1,0 +1,189 @@
+"""Mistakes that leave a factor: the batch mean, the sign, the ½, and the L2 term."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from ..tensor import Tensor
+from ..values import Value
+from .anatomy import Anatomy, recorded
+from .replay import DATA, TOTAL, WHOLE, Hook, Mistake, Spot
+from .report import Finding
+
+SIGNED = ("subtract", "negative", "divide", "power")  # Ops whose rules have a sign or a factor to lose.
+
+
+def _scaled(g: Value, seen: object, c: float) -> Value:
+    return c * g
+
+
+def _meanings(graph: Anatomy) -> list[tuple[float, int, float, str]]:
+    """The positive factors that have a story, simplest first: (factor, power of N, the rest, why the rest)."""
+    n, k = graph.samples, graph.outputs
+    rests = [
+        (1.0, ""),
+        (2.0, "The ½ in ½(y − d)² cancels the 2 from the square: look for a 2 too many, or a ½ too few."),
+        (0.5, "The square gives a 2, which only a ½ in the loss cancels: look for a 2 too few, or a ½ too many."),
+    ]
+    if k > 1:
+        mean = f"a mean over the {k} outputs"
+        rests += [
+            (1 / k, f"That is {mean}, where the loss has a sum."),
+            (k, f"The loss takes {mean}, and this does not."),
+        ]
+        rests += [(2 / k, f"That is the gradient of the mean of (y − d)² over the {k} outputs, without the ½.")]
+    found = [(n**power * rest, power, rest, why) for power in ((0, 1, -1) if n > 1 else (0,)) for rest, why in rests]
+    return sorted(found, key=lambda meaning: bool(meaning[1]) + bool(meaning[3]))
+
+
+def _describe(graph: Anatomy, what: str, scope: str, c: float) -> list[Finding]:
+    """What a factor c on `what` may be. `scope` is "all", "biases", "inner" or ""."""
+    n, size, findings = graph.samples, abs(c), []
+
+    def finding(kind: str, text: str, factor: str, alternative: bool = False) -> Finding:
+        return Finding(
+            kind, "", text, f"{factor} × the right gradient", "the same, without that factor", (), alternative
+        )
+
+    if c < 0:
+        text = f"{what} has the wrong sign."
+        if scope == "all":
+            text += (
+                " Look for d − y in place of y − d, or a cross-entropy that lost its minus. Some books define δ "
+                "so, and then add the update: that is right as long as you add it, and do not subtract it."
+            )
+        findings.append(Finding("sign", "", text, "−∂E/∂w" if scope == "all" else "", "∂E/∂w"))
+    fits = [meaning for meaning in _meanings(graph) if math.isclose(meaning[0], size, rel_tol=1e-9)]
+    if size in graph.divisors and not fits:
+        text = f"{what} is {size:g} times too large: the loss is divided by {size:g}, and this is not."
+        return [*findings, finding("missing_batch_mean", text, f"{size:g}")]
+    if not fits:
+        text = f"{what} is {size:.7g} times what it should be. A learning rate may be folded in"
+        if n > 1 and abs(n / size - round(n / size)) < 1e-4 < round(n / size):
+            text += f", or the sum over the {n} samples divided by {round(n / size)}"
+        return [*findings, finding("constant_factor", f"{text}.", f"{size:.7g}")]
+    simplest = bool(fits[0][1]) + bool(fits[0][3])
+    fits = sorted((m for m in fits if bool(m[1]) + bool(m[3]) == simplest), key=lambda meaning: not meaning[1])
+    for i, (_, power, rest, why) in enumerate(fits[: 1 + (simplest == 1)]):
+        if power:
+            kind = "missing_batch_mean" if power > 0 else "extra_batch_mean"
+            text = f"{what} is N = {n} times too " + (
+                "large: the loss is a mean over the samples, but the 1/N was left out."
+                if power > 0
+                else "small: it was divided by the number of samples once too often."
+            )
+            if scope == "inner" and power > 0:
+                text += " Many books define δ so, and divide in the weight gradient. If yours does, pass δ / N."
+            findings.append(
+                finding("bias_reduction" if scope == "biases" else kind, text, "N" if power > 0 else "1/N", i > 0)
+            )
+        if why:
+            text = f"{what} is {rest:.4g} times what it should be. {why}"
+            findings.append(finding("constant_factor", text, f"{rest:.4g}", i > 0))
+    return findings
+
+
+def in_factors(graph: Anatomy) -> Iterator[Mistake]:
+    sizes = [meaning[0] for meaning in _meanings(graph)] + graph.divisors
+    likely = [sign * size for size in sizes for sign in (1, -1) if sign * size != 1]
+
+    def factor(what: str, sites: Sequence[Tensor], spots: list[Spot], witnesses: int, scope: str = "") -> Mistake:
+        hooks: dict[Spot, Hook] = dict.fromkeys(spots, _scaled)
+        describe = partial(_describe, graph, what, scope)
+        return Mistake("", tuple(sites), hooks, describe, 1.0, likely, witnesses, vague=True, everywhere=scope == "all")
+
+    def count(tensors: Sequence[Tensor]) -> int:
+        return sum(int(np.count_nonzero(graph.right.get(t, 0))) for t in tensors)
+
+    # With one sample and one output, every mistake at the top is a factor on everything, and proves nothing.
+    given, layers = list(graph.given), graph.layers
+    top = count([layer.u for layer in layers if not graph.depth.get(layer.u)]) or max(count([t]) for t in graph.right)
+    every = "Every gradient" if len(given) > 1 else f"The gradient of {graph.label(given[0])}"
+    if graph.strength:
+        yield factor(every, given, [(TOTAL, t) for t in given], top, "all")
+    yield factor(
+        every + ", apart from the L2 term," * bool(graph.strength), given, [(DATA, t) for t in given], top, "all"
+    )
+
+    biases = [t for t in given if any(t is layer.bias for layer in layers)]
+    leaves = [t for t in given if t.op is None]
+    groups = [
+        ("Every bias gradient", biases, "biases"),
+        ("Every weight gradient", [t for t in leaves if t not in set(biases)], ""),
+        ("Every gradient of an intermediate value", [t for t in given if t.op is not None], "inner"),
+        ("Every gradient of a parameter", leaves, ""),
+    ]
+    groups += [("Each gradient of this layer", [t for t in given if t is y.weight or t is y.bias], "") for y in layers]
+    groups = [group for group in groups if len(group[1]) > 1]
+    groups += [
+        (f"The gradient of {graph.label(t)}", [t], "biases" if t in set(biases) else "inner" if t.op else "")
+        for t in given
+    ]
+    for what, group, scope in groups:
+        if len(group) < len(given):
+            yield factor(what, group, [(DATA, t) for t in group], count(group), scope)
+            if any(t in graph.strength for t in group):
+                whole = factor(what, group, [(TOTAL, t) for t in group], count(group), scope)
+                whole.in_pairs = False
+                yield whole
+
+    for layer in layers:
+        if graph.depth.get(layer.u):
+            mistake = factor(f"∂E/∂{graph.label(layer.u)}", [layer.u], [(WHOLE, layer.u)], count([layer.u]))
+            mistake.variant = "factor on δ"
+            yield mistake
+    for node in sorted(graph.nodes[::-1], key=lambda node: graph.records[node].op not in SIGNED):
+        for x in recorded(graph.records[node]):
+            what = f"The share that {graph.label(node)} sends to {graph.label(x)}"
+            mistake = factor(what, [node], [(node, x)], min(count([x]), count([node])))
+            mistake.in_pairs = not layers
+            yield mistake
+
+
+def in_the_penalty(graph: Anatomy) -> Iterator[Mistake]:
+    """The answer differs by a multiple of the parameter."""
+    leaves = [t for t in graph.given if t.op is None and np.any(graph.value(t))]
+    biases = [t for t in leaves if t not in graph.strength and any(t is layer.bias for layer in graph.layers)]
+    weights = [t for t in leaves if t not in set(biases) and (t in graph.strength or not graph.strength)]
+    groups = [weights, biases, leaves, *([t] for t in leaves)]
+    for group in dict.fromkeys(tuple(group) for group in groups if group):
+        strength, n = graph.strength.get(group[0], 0.0), graph.samples
+        known = max(graph.strength.values(), default=0.0)
+        likely = [known * c - strength for c in (0, 1, 2, 0.5, -1, n, 1 / n) if known and known * c != strength]
+        hooks: dict[Spot, Hook] = {(TOTAL, t): partial(_plus, graph.value(t)) for t in group}
+        describe = partial(_describe_penalty, graph, group[0], group[0] in set(biases))
+        yield Mistake("", group, hooks, describe, 0.0, likely, sum(t.size for t in group) - (len(group) > 1))
+
+
+def _plus(w: Value, g: Value, seen: object, extra: float) -> Value:
+    return g + extra * w
+
+
+def _describe_penalty(graph: Anatomy, t: Tensor, is_bias: bool, extra: float) -> list[Finding]:
+    strength, w, n = graph.strength.get(t, 0.0), graph.label(t), graph.samples
+    start, used = f"∂E/∂{w} = the data's share", strength + extra
+    if not strength:
+        text = "An L2 term was added to the bias, which" if is_bias else "An L2 term was added to a parameter that"
+        text += " the loss does not penalise."
+    else:
+        stories = {
+            0.0: "is missing",
+            2.0: "is doubled: the derivative of ½λw² is λw",
+            0.5: "is halved: the ½ cancels against the 2 from the square",
+            -1.0: "has the wrong sign",
+        }
+        stories = {
+            1 / n: f"was divided by N = {n}, but only the data's share is a mean",
+            n: "is N times too large",
+        } | stories
+        story = next((s for c, s in stories.items() if abs(used / strength - c) < 1e-6), "has the wrong strength")
+        text = f"The L2 term {story}."
+    formulas = [
+        f"{start} {'+' if c > 0 else '−'} {abs(c):.4g} {w}" if abs(c) > 1e-6 * abs(extra) else start
+        for c in (used, strength)
+    ]
+    return [Finding("l2_term", "", text, formulas[0], formulas[1])]

@@ -1,0 +1,221 @@
+"""Check backpropagation through an MLP: the textbook's δ-recursion, or your own, against the tape."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import autograd_mini as ag
+
+from . import losses
+from .delta import Array, checked_batch, delta_recursion
+from .mlp import MLP
+
+Loss = Callable[..., Any]
+Backprop = Callable[..., Any]
+
+CONTRACT = (
+    "backprop(weights, biases, x, d) is given lists of arrays, with each weight (outputs, inputs) and each bias "
+    "(outputs,), and x and d with one row a sample, or 1-D with per_sample=True. It returns "
+    "(weight_grads, bias_grads): two lists with one array a layer, first layer first."
+)
+
+
+class Point(NamedTuple):
+    """Where a gradient is taken. In a model without biases, they are zeros."""
+
+    weights: list[Array]
+    biases: list[Array]
+    x: Array
+    d: Array
+
+
+def check_backprop(
+    model: MLP, x: Any, d: Any, loss: Loss, backprop: Backprop | None = None, *, l2: float = 0, per_sample: bool = False
+) -> ag.Report:
+    """Compare the tape with `delta_recursion` or with your own `backprop`, and say which mistake it makes.
+
+    `backprop(weights, biases, x, d)` returns `(weight_grads, bias_grads)` for the loss plus ½ `l2` Σ w². It gets
+    copies laid out as the model's, with one-hot `d`. With `per_sample`, it gets one 1-D sample at a time, and
+    its answers are averaged. It is also tried at a second point, chosen so that no mistake can hide.
+
+    >>> def backprop(weights, biases, x, d):
+    ...     delta = x @ weights[0].T + biases[0] - d
+    ...     return [delta.T @ x], [delta.sum(axis=0)]
+    >>> x, d = [[1, 2], [3, 5], [0, 1]], [1, 0, 2]
+    >>> check_backprop(MLP([2, 1], seed=0), x, d, losses.squared_error, backprop).findings[0].kind
+    'missing_batch_mean'
+    """
+    x, d = checked_batch(model, x, d, loss, l2)
+    weights = [layer.weight.detach().data for layer in model.layers]
+    biases = [np.zeros_like(w[:, 0]) if y.bias is None else y.bias.detach().data for w, y in zip(weights, model.layers)]
+    here = Point(weights, biases, x, d)
+    if backprop is None:
+        result = delta_recursion(model, x, d, loss, l2)
+        deltas = [delta.T / len(x) for delta in result.delta]
+        report = _compare(model, here, loss, l2, result.weight_grads, result.bias_grads, deltas)
+        return replace(report, title="The δ-recursion against the tape", notes=[])
+    if not callable(backprop):
+        raise TypeError(f"backprop must be a function. {CONTRACT} To check arrays, use ag.cross_check.")
+
+    def check(point: Point, answer: Any) -> ag.Report:
+        weight_grads, bias_grads, muddles = _sorted_out(answer, point, model.layers[0].bias is not None)
+        report = _compare(model, point, loss, l2, weight_grads, bias_grads)
+        if muddles:
+            report = replace(report, rows=[*report.rows, ("their order", np.inf, "wrong")])  # type: ignore[list-item]
+        return replace(report, title="Your backprop against the tape", findings=muddles + report.findings)
+
+    try:
+        answer = _call(backprop, here, per_sample)
+    except Exception as error:
+        error.add_note(f"This came from the function given to check_backprop. {CONTRACT}")
+        raise
+    report = check(here, answer)
+
+    there = _revealing(model, here, per_sample)
+    try:
+        second_answer = _call(backprop, there, per_sample)
+        if len(x) == 1 and not per_sample and _same(second_answer, _call(backprop, _first_row(there), False)):
+            there = _first_row(there)  # It was written for one sample, which is all that was asked of it.
+        if _same(answer, second_answer):
+            raise ValueError("it gave the same answer, so it seems to ignore its arguments")
+        second = check(there, second_answer)
+    except Exception as error:
+        return replace(report, notes=[*report.notes, f"Your function could not be tried at a second point: {error}"])
+    return _clearer(report, second, len(there.x))
+
+
+def _compare(
+    model: MLP, point: Point, loss: Loss, l2: float, weight_grads: Any, bias_grads: Any, deltas: Any = None
+) -> ag.Report:
+    """Record the network at `point`, in float64 and with the textbook's names, and cross-check it."""
+    theirs, titles, weights = {}, [], []
+
+    # A transform records even under no_grad, so the check works wherever it is called.
+    def record(_: Any) -> tuple[float, ag.Report]:
+        z = ag.Tensor(point.x, "X", requires_grad=False, dtype=np.float64)
+        for i, layer in enumerate(model.layers):
+            n, f = i + 1, model.output if layer is model.layers[-1] else model.activation
+            w = ag.Tensor(point.weights[i], f"W{n}", dtype=np.float64)
+            b = ag.Tensor(point.biases[i], f"b{n}", dtype=np.float64)
+            with ag.scope(f"layer {n}"):
+                z = u = (ag.linear(z, w) if layer.bias is None else ag.linear(z, w, b)).named(f"U{n}")
+                if f != "identity":
+                    z = (getattr(ag, f) if isinstance(f, str) else f)(u).named(f"Z{n}")
+            w.path = b.path = u.path = (f"layer {n}",)
+            weights.append(w)
+            parts = [(u, deltas[i], f"Δ{n}")] if deltas else []
+            parts += [(w, weight_grads[i], f"weights W{n}")]
+            parts += [] if layer.bias is None else [(b, bias_grads[i], f"bias b{n}")]
+            for tensor, grad, title in parts:
+                theirs[tensor] = grad
+                titles.append(f"layer {n} {title}")
+        total = loss(z, point.d.astype(np.float64))
+        if l2:
+            total = total + losses.l2_penalty(weights, l2)
+        return 0.0, ag.cross_check(total.named("E"), theirs)
+
+    report: ag.Report = ag.vjp(record, 0.0, has_aux=True)[2]
+    return replace(report, rows=[row._replace(name=title) for row, title in zip(report.rows, titles)])
+
+
+def _call(backprop: Backprop, point: Point, per_sample: bool) -> list[list[Any]]:
+    def once(x: Array, d: Array) -> list[list[Any]]:
+        answer = backprop([w.copy() for w in point.weights], [b.copy() for b in point.biases], x.copy(), d.copy())
+        if not isinstance(answer, tuple | list) or len(answer) != 2:
+            found = f"{len(answer)} values" if isinstance(answer, tuple | list) else type(answer).__name__
+            raise TypeError(f"backprop must return a pair, (weight_grads, bias_grads), but returned {found}.")
+        # Copied at once, since the function may reuse its arrays in the next call.
+        return [[None if g is None else _array(g) for g in _listed(part, len(point.weights))] for part in answer]
+
+    if not per_sample:
+        return once(point.x, point.d)
+    total = once(point.x[0], point.d[0])
+    for x, d in zip(point.x[1:], point.d[1:]):
+        total = [[None if g is None else g + h for g, h in zip(*parts)] for parts in zip(total, once(x, d))]
+    return [[None if g is None else g / len(point.x) for g in part] for part in total]
+
+
+def _array(g: Any) -> Array:
+    return np.array(ag.asarray(g.detach().data if isinstance(g, ag.Tensor) else g))
+
+
+def _listed(part: Any, layers: int) -> list[Any]:
+    if part is None or (layers == 1 and not isinstance(part, list | tuple)):
+        return [part] * layers
+    if isinstance(part, dict) or not hasattr(part, "__iter__"):
+        raise TypeError(f"backprop must return lists with one array a layer, not {type(part).__name__}.")
+    return list(part)
+
+
+def _same(a: list[list[Any]], b: list[list[Any]]) -> bool:
+    return all(np.array_equal(g, h) for parts in zip(a, b) for g, h in zip(*parts))
+
+
+def _first_row(point: Point) -> Point:
+    return point._replace(x=point.x[:1], d=point.d[:1])
+
+
+def _sorted_out(answer: list[list[Any]], point: Point, has_bias: bool) -> tuple[list[Any], list[Any], list[ag.Finding]]:
+    """The two lists in the right order, and findings if their sizes show that they were not."""
+
+    def fit(grads: list[Any], parameters: list[Array]) -> bool:
+        return [np.size(g) for g in grads] == [p.size for p in parameters]
+
+    (weight_grads, bias_grads), findings = answer, []
+    if not fit(weight_grads, point.weights) and fit(bias_grads, point.weights) and fit(weight_grads, point.biases):
+        weight_grads, bias_grads = bias_grads, weight_grads
+        text = "The two lists are swapped: return (weight_grads, bias_grads). They were checked as if you had."
+        findings.append(ag.Finding("wrong_order", "the returned pair", text))
+    pairs = [(weight_grads, point.weights), (bias_grads, point.biases)][: 1 + has_bias]
+    if not all(fit(*pair) for pair in pairs) and all(fit(grads[::-1], parameters) for grads, parameters in pairs):
+        weight_grads, bias_grads = weight_grads[::-1], bias_grads[::-1]
+        text = "The lists run from the last layer to the first: reverse them. They were checked as if you had."
+        findings.append(ag.Finding("wrong_order", "the returned lists", text))
+    for name, grads in [("weight", weight_grads), ("bias", bias_grads)][: 1 + has_bias]:
+        count = sum(g is not None for g in grads)
+        if count != len(point.weights) or count != len(grads):
+            raise ValueError(f"backprop returned {count} {name} gradients for {len(point.weights)} layers. {CONTRACT}")
+    return weight_grads, bias_grads, findings
+
+
+def _revealing(model: MLP, like: Point, per_sample: bool) -> Point:
+    """A point with non-zero biases, inputs to each activation of size about 1, and a telling number of samples."""
+    rng, sizes, dtype, n = np.random.default_rng(0), model.sizes, like.x.dtype, len(like.x)
+    # The batch size is changed only if it could pass for another number, since code may have it written in.
+    if n <= 2 or n in (sizes[0], sizes[-1]) or per_sample:
+        n = next(prime for prime in (7, 11, 13, 17, 19, 23) if prime not in (sizes[0], sizes[-1]))
+    x = z = rng.normal(size=(n, sizes[0]))
+    weights, biases = [], []
+    for layer in model.layers:
+        w = rng.normal(size=layer.weight.shape)
+        w /= np.maximum((z @ w.T).std(), np.abs(z @ w.T).max() / 3)
+        # Centred on the batch, so that each ReLU is on for some samples and off for others.
+        b = rng.uniform(-0.2, 0.2, len(w)) - (z @ w.T).mean(axis=0) if layer.bias is not None else np.zeros(len(w))
+        z, f = z @ w.T + b, model.activation
+        if f != "identity" and layer is not model.layers[-1]:
+            z = (getattr(ag, f) if isinstance(f, str) else f)(ag.Tensor(z)).detach().data
+        weights.append(w.astype(dtype))
+        biases.append(b.astype(dtype))
+    # The user's own targets, which the loss is known to accept, dealt out to other outputs.
+    d = rng.permuted(like.d[rng.permutation(np.arange(n) % len(like.d))], axis=1)
+    return Point(weights, biases, x.astype(dtype), d)
+
+
+def _clearer(first: ag.Report, second: ag.Report, samples: int) -> ag.Report:
+    """The report from the user's own point, unless the revealing point shows more."""
+    point = f"a second point, with {samples} sample{'s' * (samples > 1)} and new weights and biases"
+    if first.ok and second.ok:
+        rounding = [note for note in first.notes if not note.startswith("These numbers cannot show")]
+        return replace(first, notes=[*rounding, f"It is also right at {point}."])
+    if second.ok:
+        return replace(first, notes=[*first.notes, f"It is right at {point}, so look at what is special in your data."])
+    mine, other = ({(f.kind, f.where) for f in report.findings} for report in (first, second))
+    unnamed = [any(kind == "unknown" for kind, _ in found) for found in (mine, other)]
+    if not first.ok and (mine == other or unnamed[1]):
+        return first
+    reason = "Your own data hides this" if first.ok else "Your own data does not show this so clearly"
+    return replace(second, notes=[*second.notes, f"{reason}. The table is from {point}."])
