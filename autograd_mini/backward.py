@@ -6,6 +6,7 @@ product give Wᵀ δ for z and δ zᵀ for W. So this one loop is the δ-recursi
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Container, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from . import faults, memory, ops, unused, updates
 from .context import mode
-from .tape import copies, history, record_of
+from .tape import Op, Rule, copies, history, record_of
 from .tensor import Tensor, leaf, value_of
 from .values import Abstract, Value, floating
 
@@ -55,49 +56,71 @@ def pull_back(
     With `on_tape`, the rules are given tensors, so that they are recorded and can be differentiated in
     turn. `used` marks the elements of `node` that matter: see unused.py.
     """
-    op, inputs, options = node._op, node._inputs, node._options or {}
-    assert op is not None
-    out, args = node._value, node._args
+    op: Any = node._op
+    rules, inputs = op.rules, node._inputs
     if on_tape:
-        out, args = as_it_was(node, out), tuple(map(as_it_was, inputs, args))
-    all_at_once = None
-    if op.variadic:
-        given = copies(g, out, *args) if op.foreign else (g, out, *args)
-        all_at_once = op.rules[0](*given, **options)  # type: ignore[misc]
+        given = (g, as_it_was(node, node._value), *map(as_it_was, inputs, node._args))
+    else:
+        given = (g, node._value) + node._args  # noqa: RUF005  (It is faster.)
+    if op.variadic or op.foreign or len(inputs) > len(rules):
+        rules = _unusual_rules(op, len(inputs))
+    options = node._options
     shares = []
-    for i, x in enumerate(inputs):
+    i = -1
+    for x in inputs:
+        i += 1  # noqa: SIM113  (So is this.)
         if not isinstance(x, Tensor) or not x._requires_grad or (wanted is not None and x not in wanted):
             continue
-        if all_at_once is not None:
-            share = all_at_once[i]
-        elif i >= len(op.rules):
-            raise TypeError(f"{op.name} has no rule for input {i + 1}. Give it one, or detach that input.")
-        elif (rule := op.rules[i]) is None:
+        if (rule := rules[i]) is None:
             continue
-        elif op.foreign:
-            (share,) = copies(rule(*copies(g, out, *args), **options))
-        else:
-            share = rule(g, out, *args, **options)
+        share = rule(*given, **options) if options else rule(*given)
         if used is not None and share is not None:
             share = ops.where(used, share, 0.0)
-        shares.append((x, fitted(share, x._value, op.name)))
+        if type(share) is not np.float64 or type(x._value) is not np.float64:
+            share = fitted(share, x._value, op.name)
+        shares.append((x, share))
     return shares
+
+
+def _unusual_rules(op: Op, count: int) -> list[Rule | None]:
+    """One rule an input, for an op that has one for all of them, too few, or ones that need copies."""
+    all_at_once: list[Value] = []
+
+    def rule(i: int, *given: Value, **options: Any) -> Value:
+        if op.variadic and all_at_once:
+            return all_at_once[i]
+        if not op.variadic and i >= len(op.rules):
+            raise TypeError(f"{op.name} has no rule for input {i + 1}. Give it one, or detach that input.")
+        own: Any = op.rules[0 if op.variadic else i]
+        result = own(*(copies(*given) if op.foreign else given), **options)
+        if not op.variadic:
+            return copies(result)[0]
+        all_at_once.extend(result)
+        return all_at_once[i]
+
+    flat = [] if op.variadic else [i for i, own in enumerate(op.rules) if own is None]
+    return [None if i in flat else functools.partial(rule, i) for i in range(count)]
 
 
 def fitted(share: Value, value: Value, op: str) -> Value:
     """Give a share its input's shape and dtype. An input that was broadcast gets the sum over its copies."""
-    if share is None:
-        raise TypeError(f"A rule of {op} returned None. It must return the gradient of its input.")
     if not hasattr(share, "dtype"):
+        if share is None:
+            raise TypeError(f"A rule of {op} returned None. It must return the gradient of its input.")
         share = np.full(value.shape, share, value.dtype)[()]
-    if share.shape != value.shape:
-        extra = share.ndim - value.ndim
-        if extra < 0 or any(n not in (1, m) for n, m in zip(value.shape, share.shape[extra:])):
-            raise ValueError(f"A rule of {op} returned shape {share.shape} for an input of shape {value.shape}.")
-        stretched = [extra + i for i, n in enumerate(value.shape) if n != share.shape[extra + i]]
+    have, want = share.shape, value.shape
+    if have == want:
+        pass
+    elif have[1:] == want:  # a bias, say
+        share = share.sum(axis=0)
+    else:
+        extra = len(have) - len(want)
+        stretched = [] if extra < 0 else [i for i, n in enumerate(want, extra) if n != have[i]]
+        if extra < 0 or any(want[i - extra] != 1 for i in stretched):
+            raise ValueError(f"A rule of {op} returned shape {have} for an input of shape {want}.")
         share = share.sum(axis=(*range(extra), *stretched))
         if stretched:
-            share = share.reshape(value.shape)
+            share = share.reshape(want)
     return share if share.dtype == value.dtype else share.astype(value.dtype)
 
 
@@ -125,7 +148,9 @@ def gradients_of(
     `results` are the tensors to look at for NaN, if not the leaves. `used` marks the elements of `output` that matter.
     """
     with np.errstate(all="ignore"):
-        if on_tape or mode.get()[1] is not None:
+        if (trace := mode.get()[1]) is not None or on_tape:
+            if trace is not None and not isinstance(seed, Tensor):
+                seed = trace.lift(seed)
             if on_tape and not isinstance(seed, Tensor):
                 seed = leaf(seed, requires_grad=False)
             return sweep(nodes, output, seed, unused.careful(wanted, on_tape, output, used)), False

@@ -103,7 +103,7 @@ def _arrays(node: Tensor) -> Iterator[Value]:
     for item in held:
         if isinstance(item, np.ndarray):
             yield _owner(item)
-        elif type(item) is tuple:
+        elif type(item) in (tuple, list):
             held += item
 
 

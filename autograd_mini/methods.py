@@ -21,37 +21,35 @@ class Methods:
 
     # ---- Arithmetic
 
-    def __add__(self: Tensor, other: Any) -> Tensor:
-        y = apply(ops.add, (self, other))
-        return y if self._logits is None else remember_sum(y, self, other)
+    def __add__(self, other: Any) -> Tensor:
+        return arithmetic(ops.add, self, other)
 
-    def __radd__(self: Tensor, other: Any) -> Tensor:
-        y = apply(ops.add, (other, self))
-        return y if self._logits is None else remember_sum(y, self, other)
+    def __radd__(self, other: Any) -> Tensor:
+        return arithmetic(ops.add, other, self)
 
     def __sub__(self, other: Any) -> Tensor:
-        return apply(ops.subtract, (self, other))
+        return arithmetic(ops.subtract, self, other)
 
     def __rsub__(self, other: Any) -> Tensor:
-        return apply(ops.subtract, (other, self))
+        return arithmetic(ops.subtract, other, self)
 
     def __mul__(self, other: Any) -> Tensor:
-        return apply(ops.multiply, (self, other))
+        return arithmetic(ops.multiply, self, other)
 
     def __rmul__(self, other: Any) -> Tensor:
-        return apply(ops.multiply, (other, self))
+        return arithmetic(ops.multiply, other, self)
 
     def __truediv__(self, other: Any) -> Tensor:
-        return apply(ops.divide, (self, other))
+        return arithmetic(ops.divide, self, other)
 
     def __rtruediv__(self, other: Any) -> Tensor:
-        return apply(ops.divide, (other, self))
+        return arithmetic(ops.divide, other, self)
 
     def __pow__(self, other: Any) -> Tensor:
-        return apply(ops.power, (self, other))
+        return arithmetic(ops.power, self, other)
 
     def __rpow__(self, other: Any) -> Tensor:
-        return apply(ops.power, (other, self))
+        return arithmetic(ops.power, other, self)
 
     def __mod__(self, other: Any) -> Tensor:
         return apply(ops.remainder, (self, other))
@@ -369,5 +367,4 @@ class Methods:
 # These need Tensor, which needs the class above. Tensor's own module must come first.
 from .tensor import value_of  # noqa: E402, I001
 from . import dispatch, ops, updates  # noqa: E402
-from .ops.saturation import remember_sum  # noqa: E402
-from .tape import apply  # noqa: E402
+from .tape import apply, arithmetic  # noqa: E402

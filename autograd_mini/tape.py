@@ -17,6 +17,7 @@ from .values import FLOATS, Abstract, Value, floating, numeric
 
 Rule = Callable[..., Value]
 NUMBERS = frozenset({float, int, bool, np.float64, np.float32})
+FLOAT_SCALARS = frozenset({np.float64, np.float32})
 new = object.__new__
 
 
@@ -132,32 +133,37 @@ def apply(op: Op, inputs: tuple[Any, ...], options: dict[str, Any] | None = None
     """Run an op on the values of its inputs, and record it if one of them needs a gradient."""
     recording, trace, path = mode.get()
     if trace is not None:
-        inputs = tuple([trace.stand_in(x) if isinstance(x, Tensor) else x for x in inputs])
+        inputs = trace.stand_ins_for(inputs)
     args = []
-    given_tensor = record = False
+    given_tensor = given_array = record = False
     abstract = trace
     for x in inputs:
         if isinstance(x, Tensor):
             args.append(x._value if x._data is None else x._read())
             given_tensor = True
-            record = record or x._requires_grad
-        elif type(x) in NUMBERS or (type(x) is np.ndarray and x.dtype.kind in "biuf"):
+            if x._requires_grad and recording:
+                record = True
+        elif type(x) in NUMBERS:
             args.append(x)
+        elif type(x) is np.ndarray and x.dtype.kind in "biuf":
+            args.append(x)
+            given_array = True
         elif holds_tensors(x):
-            return apply(op, tuple([ops.asarray(x) if holds_tensors(x) else x for x in inputs]), options)
+            return apply(op, tuple(map(_stacked, inputs)), options)
         else:
             args.append(numeric(x))
+            given_array = True
             if abstract is None and isinstance(x, Abstract):
                 abstract = x
-    record = record and recording != 0
     if record:  # The user may change a bare array before the backward pass reads it.
-        for i, x in enumerate(inputs):
-            if type(args[i]) is np.ndarray and not isinstance(x, Tensor):
-                args[i] = args[i].copy()
-        if options:
+        if given_array:
+            for i, x in enumerate(inputs):
+                if type(args[i]) is np.ndarray and not isinstance(x, Tensor):
+                    args[i] = args[i].copy()
+        if options and op.foreign:  # Built-in ops freeze their own.
             options = _private(op, options)
-    elif not given_tensor and all(type(x) in (float, int, bool) for x in args):
-        args = [np.float64(x) for x in args]  # Python's own (-4) ** 0.5 is complex.
+    elif not (given_tensor or given_array) and set(map(type, args)) <= {float, int, bool}:
+        args = list(map(np.float64, args))  # Python's own (-4) ** 0.5 is complex.
 
     try:
         if abstract is not None:
@@ -170,8 +176,8 @@ def apply(op: Op, inputs: tuple[Any, ...], options: dict[str, Any] | None = None
         raise _naming_shapes(error, op, args) from None
     if not given_tensor:
         return out
-    if type(out) is not np.ndarray or not out.ndim or out.dtype not in FLOATS:
-        out = out if type(out) is np.float64 else floating(out)
+    if type(out) not in FLOAT_SCALARS and (type(out) is not np.ndarray or not out.ndim or out.dtype not in FLOATS):
+        out = floating(out)
 
     if record:
         result = record_of(op, inputs, tuple(args), options or None, out, path)
@@ -180,6 +186,17 @@ def apply(op: Op, inputs: tuple[Any, ...], options: dict[str, Any] | None = None
     if op.remember is not None:
         op.remember(result, inputs, args, options or {})
     return result
+
+
+def arithmetic(op: Op, a: Any, b: Any) -> Any:
+    """`apply` for an operator, with a short cut for what scalar code does a million times."""
+    recording, trace, path = mode.get()
+    x = a._value if type(a) is Tensor and a._data is None and a._logits is None and a._requires_grad else a
+    y = b._value if type(b) is Tensor and b._data is None and b._logits is None and b._requires_grad else b
+    if recording and trace is None and type(x) in NUMBERS and type(y) in NUMBERS:
+        return record_of(op, (a, b), (x, y), None, op.forward(x, y), path)
+    result = apply(op, (a, b))
+    return ops.remember_sum(result, a, b) if op is ops.add else result
 
 
 def record_of(
@@ -204,6 +221,10 @@ def record_of(
     return result
 
 
+def _stacked(x: Any) -> Any:
+    return ops.asarray(x) if holds_tensors(x) else x
+
+
 def copies(*values: Value) -> tuple[Value, ...]:
     return tuple(x.copy() if isinstance(x, np.ndarray | Abstract) else x for x in values)
 
@@ -216,8 +237,8 @@ def _is_library_code(function: Any) -> bool:
 
 
 def _private(op: Op, options: dict[str, Any]) -> dict[str, Any]:
-    """Options that later changes to the user's arrays cannot reach. Built-in ops freeze their own."""
-    return {key: _frozen(op, key, option) for key, option in options.items()} if op.foreign else options
+    """Options that later changes to the user's arrays cannot reach."""
+    return {key: _frozen(op, key, option) for key, option in options.items()}
 
 
 def _frozen(op: Op, key: str, option: Any) -> Any:

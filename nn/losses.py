@@ -25,12 +25,12 @@ def _loss(
     terms: Callable[..., Any],
     slopes: tuple[Callable[..., Any], Callable[..., Any]],
     shown: Callable[..., Any] | None = None,
+    sign: int = 1,
 ) -> ag.Op:
-    """The op that sums `terms(y, d)` over the axes `over` and divides by n. `slopes` are ∂terms/∂y and ∂terms/∂d."""
+    """The op that sums sign × `terms(y, d)` over the axes `over`, and divides by n. `slopes` are its ∂/∂y and ∂/∂d."""
 
     def forward(y: Any, d: Any, over: tuple[int, ...] | None, n: int, **options: Any) -> Any:
-        each = terms(y, d, **options)
-        return (each if n == 1 else each / n).sum(axis=over)  # Divided first, so that the sum cannot overflow.
+        return np.add.reduce(terms(y, d, **options) / (sign * n), axis=over)  # Divided first, so as not to overflow.
 
     def rule(slope: Callable[..., Any]) -> Callable[..., Any]:
         def pull(g: Any, out: Any, y: Any, d: Any, over: tuple[int, ...] | None, n: int, **options: Any) -> Any:
@@ -46,7 +46,7 @@ def _loss(
 
 def _weighted(d: Any, x: Any) -> Any:
     """d·x, and 0 where d is 0 even if x is infinite."""
-    return ag.where(d, x, 0.0) if d.dtype == bool else d * ag.where((d == 0) & np.isinf(x), 0.0, x)
+    return np.where(d, x, 0.0) if d.dtype == bool else d * ag.where((d == 0) & np.isinf(x), 0.0, x)
 
 
 def _times_log(d: Any, y: Any) -> Any:
@@ -59,8 +59,13 @@ def _ratio(d: Any, y: Any) -> Any:
     return d / ag.where((d == 0) & (y == 0), 1.0, y)
 
 
-def _softmax_slope(u: Any, d: Any, axis: int) -> Any:
-    y = ag.softmax(u, axis)
+def _softmax_terms(u: Any, d: Any, axis: int, kept: list[Any]) -> Any:
+    kept[:] = u, ag.log_softmax(u, axis)
+    return _weighted(d, kept[1])
+
+
+def _softmax_slope(u: Any, d: Any, axis: int, kept: list[Any]) -> Any:
+    y = np.exp(kept[1]) if kept[0] is u else ag.softmax(u, axis)  # For higher derivatives u is a tensor.
     return y - d if d.dtype == bool else y * d.sum(axis=axis, keepdims=True) - d
 
 
@@ -93,9 +98,10 @@ _sigmoid_cross_entropy = _loss(
 _softmax_cross_entropy = _loss(
     "softmax_cross_entropy",
     "−Σ {1} log softmax({0})/{n}",
-    lambda u, d, axis: -_weighted(d, ag.log_softmax(u, axis)),
-    (_softmax_slope, lambda u, d, axis: -ag.log_softmax(u, axis)),
-    lambda u, d, axis: ag.softmax(u, axis) - d,
+    _softmax_terms,
+    (_softmax_slope, lambda u, d, axis, kept: -ag.log_softmax(u, axis)),
+    lambda u, d, axis, kept: ag.softmax(u, axis) - d,
+    sign=-1,
 )
 
 
@@ -216,7 +222,7 @@ def softmax_cross_entropy(u: Any, d: Any, *, reduction: Reduction = "mean", samp
     _refuse_probabilities(u, "softmax_cross_entropy", "cross_entropy")
     axis = _class_axis(u, sample_axis)
     d = targets.class_targets(u, d, axis)
-    return _tensor(_softmax_cross_entropy(u, d, axis=axis, **_reduced(u, reduction, sample_axis, axis)))
+    return _tensor(_softmax_cross_entropy(u, d, axis=axis, kept=[], **_reduced(u, reduction, sample_axis, axis)))
 
 
 def _tensor(loss: Any) -> ag.Tensor:

@@ -113,6 +113,9 @@ class Trace:
             stand_in = self.stand_ins[t] = StandIn(self, t)
         return stand_in
 
+    def stand_ins_for(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple([self.stand_in(x) if isinstance(x, Tensor) else x for x in inputs])
+
     def expose(self, t: Tensor) -> Tracer:
         """`t.data`"""
         t = self.stand_in(t)

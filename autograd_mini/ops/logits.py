@@ -15,18 +15,20 @@ from .selection import where
 
 
 def _shifted(x: Value, axis: Axis) -> Value:
-    x = real(x)
-    return x - x.max(axis=axis, keepdims=True)  # The softmax is the same, and no exp overflows.
+    if type(x) is np.ndarray and x.ndim == 2 and x.shape[1] <= 16 < len(x):
+        x = np.asfortranarray(x)  # NumPy is slow along short rows.
+    x = x if x.dtype.kind == "f" else real(x)
+    return x - np.maximum.reduce(x, axis=axis, keepdims=True)  # The softmax is the same, and no exp overflows.
 
 
 def _softmax_forward(x: Value, axis: Axis) -> Value:
     e = np.exp(_shifted(x, axis))
-    return e / e.sum(axis=axis, keepdims=True)
+    return e / np.add.reduce(e, axis=axis, keepdims=True)
 
 
 def _log_softmax_forward(x: Value, axis: Axis) -> Value:
     x = _shifted(x, axis)
-    return x - np.log(np.exp(x).sum(axis=axis, keepdims=True))
+    return x - np.log(np.add.reduce(np.exp(x), axis=axis, keepdims=True))
 
 
 def _logsumexp_forward(x: Value, axis: Axis, keepdims: bool) -> Value:

@@ -98,10 +98,11 @@ def remember_complement(y: Tensor, inputs: tuple[Any, ...], args: list[Value], o
         _complement(y, old, inputs[1], inputs[0])
 
 
-def remember_sum(y: Tensor, negative: Tensor, one: Any) -> Tensor:
+def remember_sum(y: Tensor, a: Any, b: Any) -> Tensor:
     """Pass the logits through −p + 1. Only the operators call this, so that other additions pay nothing."""
-    if (old := logits_of(negative, negated=True)) is not None:
-        _complement(y, old, negative, one)
+    for negative, one in ((a, b), (b, a)):
+        if getattr(negative, "_logits", None) and (old := logits_of(negative, negated=True)) is not None:
+            _complement(y, old, negative, one)
     return y
 
 
