@@ -4,8 +4,10 @@ import runpy
 from pathlib import Path
 
 import matplotlib
+import nbformat
 import numpy as np
 import pytest
+from nbclient import NotebookClient
 
 matplotlib.use("Agg")
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -32,3 +34,10 @@ def test_lesson(name, tmp_path):
     result = runpy.run_path(str(EXAMPLES / f"{name}.py"))["main"](tmp_path)
     assert CLAIMS[name](result), result
     assert any(picture.stat().st_size > 1000 for picture in tmp_path.iterdir())
+
+
+def test_the_notebook_runs_and_shows_pictures_and_reports(tmp_path):
+    notebook = nbformat.read(EXAMPLES / "tour.ipynb", as_version=4)
+    NotebookClient(notebook, timeout=120, resources={"metadata": {"path": str(tmp_path)}}).execute()
+    shown = str([cell.get("outputs") for cell in notebook.cells])
+    assert all(text in shown for text in ("<svg", "this is right", "derivative_of_wrong_value", "4 decimals"))

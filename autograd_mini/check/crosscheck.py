@@ -180,7 +180,12 @@ def _heirs_of(graph: Anatomy, mistake: Mistake, wrong: list[Tensor]) -> list[Ten
     for stage, t in mistake.hooks:
         if isinstance(stage, Tensor) or stage == WHOLE:
             reached = [x for x in wrong if graph.reach[t] >> graph.given[x] & 1]
-            below = reached if t in set(wrong) and t.op is not None else _heirs(graph, graph.reach[t], wrong)
+            handed_down = isinstance(stage, Tensor) and graph.depth[t] > graph.depth[stage]
+            below = (
+                reached
+                if handed_down or (t in set(wrong) and t.op is not None)
+                else _heirs(graph, graph.reach[t], wrong)
+            )
             heirs |= set(below) - {t}
             own |= set(reached) - (set(below) - {t})
     return [t for t in wrong if t in heirs - own]
