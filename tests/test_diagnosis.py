@@ -173,3 +173,55 @@ def test_a_rule_altered_in_its_tenth_digit_is_noticed(name, monkeypatch):
     first, *rest = op.rules
     monkeypatch.setattr(op, "rules", (lambda *args: first(*args) * (1 + 1e-10), *rest))
     assert disagreement("tanh" if name == "linear" else name, "identity", nn.squared_error, 3, 7, 0) > 1e-12
+
+
+@pytest.mark.parametrize(
+    ("options", "kind"),
+    [
+        ({}, None),
+        ({"scale": 1}, "missing_batch_mean"),
+        ({"scale": 0.0123}, "constant_factor"),
+        ({"masked": False}, "relu_mask"),
+        ({"strength": 0}, "l2_term"),
+        ({"rate": 1e-4}, "updated_weights"),
+    ],
+)
+def test_a_network_written_out_in_columns(options, kind):
+    rng, labels = np.random.default_rng(0), np.array([0, 1, 2, 2, 1, 0])
+    x, w1, w2 = rng.normal(size=(4, 6)), ag.Tensor(rng.normal(size=(5, 4))), ag.Tensor(rng.normal(size=(3, 5)))
+    h = ag.maximum(w1 @ x, 0)
+    e = ag.exp(w2 @ h)
+    p = e / e.sum(axis=0, keepdims=True)
+    loss = -ag.log(p[labels, np.arange(6)]).mean() + 0.05 * ((w1 * w1).sum() + (w2**2).sum())
+
+    def by_hand(scale=1 / 6, masked=True, strength=0.1, rate=0):
+        top = (p.data - np.eye(3)[labels].T) * scale
+        g2 = top @ h.data.T + strength * w2.data
+        below = (w2.data - rate * g2).T @ top * (h.data > 0 if masked else 1)
+        return {w1: below @ x.T + strength * w1.data, w2: g2}
+
+    report = ag.cross_check(loss, by_hand(**options))
+    assert kind in [finding.kind for finding in report.findings] if kind else report.ok, report
+
+
+def test_the_second_point_shows_what_one_sample_hides():
+    backprop = in_rows("tanh", "identity", True, 0, lambda name, _: name == "no mean")
+    report = nn.check_backprop(nn.MLP([2, 3, 1], seed=0), [1, 2], [1], nn.squared_error, backprop)
+    assert report.findings[0].kind == "missing_batch_mean" and "hides" in report.notes[-1]
+
+
+def test_numerical_grad_restores_a_weight_even_after_an_error():
+    w = ag.Tensor([[1.0, 2.0]])
+    assert np.allclose(ag.numerical_grad(lambda _: (w**3).sum(), w), [[3, 12]])
+    with pytest.raises(ValueError, match="returns a scalar"):
+        ag.numerical_grad(lambda _: w.sum() if w.data[0, 0] == 1 else w, w)
+    assert w.data.tolist() == [[1, 2]]
+
+
+def test_bad_input_is_refused_with_its_cause():
+    with pytest.raises(ValueError, match="no formula"):
+        nn.delta_recursion(nn.MLP([2, 2], output="softmax"), [[1, 2]], [[0, 1]], nn.squared_error)
+    with pytest.raises(ValueError, match="Row 1 of x"):
+        nn.check_backprop(nn.MLP([1, 1]), [[0], [np.nan]], [0, 1], nn.squared_error)
+    with pytest.raises(ValueError, match="does not depend on stray"):
+        ag.cross_check(ag.Tensor(1.0) * 2, {ag.Tensor(1.0, "stray"): 2})

@@ -158,6 +158,8 @@ def _named(graph: Anatomy, readings: list[Reading], wrong: list[Tensor]) -> tupl
         vague = any(mistake.vague for mistake in reading.mistakes)
         if any(kinds == k and (vague or v or p <= places) for k, p, v in told) or (told and "unknown" in kinds):
             continue
+        said = {(finding.kind, finding.where) for finding in findings}
+        parts = [part for part in parts if (part[0].kind, _place(graph, part[1])) not in said]
         for i, (finding, mistake, mine) in enumerate(parts):
             names = tuple(graph.label(t) for t in mine if t not in own)
             alternative = finding.alternative or (bool(told) and not i)

@@ -136,7 +136,7 @@ def in_factors(graph: Anatomy) -> Iterator[Mistake]:
             mistake = factor(f"∂E/∂{graph.label(layer.u)}", [layer.u], [(WHOLE, layer.u)], count([layer.u]))
             mistake.variant = "factor on δ"
             yield mistake
-    for node in sorted(graph.nodes[::-1], key=lambda node: graph.records[node].op not in SIGNED):
+    for node in sorted(graph.nodes, key=lambda node: (graph.records[node].op not in SIGNED, -node._order)):
         for x in recorded(graph.records[node]):
             what = f"The share that {graph.label(node)} sends to {graph.label(x)}"
             mistake = factor(what, [node], [(node, x)], min(count([x]), count([node])))
