@@ -68,7 +68,7 @@ def pull_back(
     shares = []
     i = -1
     for x in inputs:
-        i += 1  # noqa: SIM113  (So is this.)
+        i += 1
         if not isinstance(x, Tensor) or not x._requires_grad or (wanted is not None and x not in wanted):
             continue
         if (rule := rules[i]) is None:
@@ -111,8 +111,9 @@ def fitted(share: Value, value: Value, op: str) -> Value:
     have, want = share.shape, value.shape
     if have == want:
         pass
-    elif have[1:] == want:  # a bias, say
-        share = share.sum(axis=0)
+    elif have[1:] == want:  # A bias gets Δ 1, as in the textbooks. NumPy's sum takes four times as long.
+        is_matrix = type(share) is np.ndarray and len(have) == 2
+        share = _ones(have[0], share.dtype).dot(share) if is_matrix else share.sum(axis=0)
     else:
         extra = len(have) - len(want)
         stretched = [] if extra < 0 else [i for i, n in enumerate(want, extra) if n != have[i]]
@@ -122,6 +123,9 @@ def fitted(share: Value, value: Value, op: str) -> Value:
         if stretched:
             share = share.reshape(want)
     return share if share.dtype == value.dtype else share.astype(value.dtype)
+
+
+_ones = functools.lru_cache(16)(np.ones)
 
 
 def as_it_was(x: Any, value: Value) -> Value:

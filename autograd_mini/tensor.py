@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -60,7 +61,7 @@ class Tensor(Methods):
     _args: tuple[Value, ...]
     _options: dict[str, Any] | None
     _order: int
-    _logits: Logits | None
+    _logits: Logits | Callable[[int], Logits] | None
     name: str | None
     path: tuple[str, ...]
 
@@ -104,7 +105,9 @@ class Tensor(Methods):
         if data is not None and (new is data or _is_view_of_all(new, data)):
             return  # `t.data -= step` has already done its work.
         value = self._like_mine(new, "data")
-        if self._op is None:
+        if self._op is None and data is not None and not data.shape:
+            data[()] = value  # Nobody holds a view of a scalar, and compiled code may be bound to this memory.
+        elif self._op is None:
             self._value, self._data, self._logits = value, None, None
         else:  # The rules still need the value that the op gave.
             self._data = value if isinstance(value, Abstract) else _aligned(value)
@@ -147,7 +150,7 @@ class Tensor(Methods):
 
     def _write(self, value: Value) -> None:
         """Change a leaf in place: arrays that the user holds from `.data` change with it."""
-        if self._data is not None and self._is_lent():
+        if self._data is not None and (not value.shape or self._is_lent()):
             self._data[...] = value
         else:
             self._value, self._data, self._logits = value, None, None
@@ -178,7 +181,8 @@ class Tensor(Methods):
 
     @grad.setter
     def grad(self, new: Any) -> None:
-        self = local(self)
+        if (trace := mode.get()[1]) is not None:
+            self = trace.stand_in(self)
         if new is None or (isinstance(new, int | float | np.number) and new == 0):
             self._grad = None
         elif not self._requires_grad:

@@ -33,12 +33,17 @@ def update(rule: Callable[..., Sequence[Value]], groups: Iterable[Sequence[Tenso
     stepped = 0
     for group in groups:
         if trace is not None:
-            group = [trace.stand_in(t) for t in group]
+            group = trace.stand_ins_for(group)
         grad = group[0]._gradient()
         if grad is None or not group[0]._requires_grad:
             continue
         stepped += 1
-        for t, value in zip(group, rule(grad, *[t._read() for t in group], *settings)):
+        given = [grad]
+        for t in group:
+            given.append(t._value if t._data is None else t._read())
+        given += settings
+        for i, value in enumerate(rule(*given)):
+            t = group[i]
             if value is grad or value.dtype != t._value.dtype or value.shape != t._value.shape:
                 value = t._like_mine(value, "data")
             writes.append((t, value))

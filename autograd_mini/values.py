@@ -50,7 +50,7 @@ def violated(condition: Value) -> bool:
     if isinstance(condition, Abstract):
         condition.forbid()
         return False
-    return bool(np.count_nonzero(condition))
+    return condition if type(condition) is bool else bool(np.count_nonzero(condition))
 
 
 def numeric(data: Any) -> Value:

@@ -85,10 +85,12 @@ def cosine_loss(y: Any, d: Any, *, reduction: Reduction = "mean", sample_axis: A
     0.5
     """
     y = targets.as_prediction(y)
-    axis = _class_axis(y, sample_axis)
+    axis = _class_axis(y.shape, sample_axis)
     if y.shape[axis] == 1:
         raise ValueError(
             f"The prediction has shape {y.shape}: vectors of one element, whose cosine has no gradient. Use "
             "squared_error or, for samples in columns, pass sample_axis=1."
         )
-    return _tensor(_cosine_loss(y, targets.same_shape(y, d), axis=axis, **_reduced(y, reduction, sample_axis, axis)))
+    return _tensor(
+        _cosine_loss(y, targets.same_shape(y, d), axis=axis, **_reduced(y.shape, reduction, sample_axis, axis))
+    )

@@ -10,11 +10,7 @@ import numpy as np
 import autograd_mini as ag
 
 from .module import Module
-from .targets import as_target
-
-
-def plain(x: Any) -> Any:
-    return x.detach().data if isinstance(x, ag.Tensor) else x
+from .targets import as_target, plain
 
 
 def checked(x: Any, d: Any, purpose: str) -> tuple[Any, Any]:

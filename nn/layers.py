@@ -45,16 +45,18 @@ class Linear(Module):
 
     def forward(self, x: Any) -> Any:
         weight = self.weight
-        x, dtype = ag.asarray(x), weight.dtype
-        if x.ndim < 2:
-            x = x.reshape(1, -1)
-        if x.shape[-1] != weight.shape[1]:
+        if type(x) is not ag.Tensor:
+            x = ag.asarray(x)
+        shape = x.shape
+        if len(shape) < 2:
+            x, shape = x.reshape(1, -1), (1, x.size)
+        if shape[-1] != weight.shape[1]:
             raise ValueError(
-                f"This layer takes {weight.shape[1]} inputs a sample, but was given shape {x.shape}. Rows are "
+                f"This layer takes {weight.shape[1]} inputs a sample, but was given shape {shape}. Rows are "
                 "samples: transpose data that has them in columns, and use x.reshape(-1, 1) for one feature."
             )
-        if x.dtype != dtype:
-            x = x.astype(dtype)
+        if x.dtype != weight.dtype:
+            x = x.astype(weight.dtype)
         return ag.linear(x, weight) if self.bias is None else ag.linear(x, weight, self.bias)
 
     def __repr__(self) -> str:

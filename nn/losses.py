@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -15,6 +16,7 @@ import autograd_mini as ag
 
 from . import targets
 from .module import Module
+from .targets import Shape
 
 Reduction = Literal["mean", "sum", "none"]
 
@@ -105,11 +107,11 @@ _softmax_cross_entropy = _loss(
 )
 
 
-def _reduced(y: Any, reduction: str, sample_axis: Any, class_axis: int | None = None) -> dict[str, Any]:
+@lru_cache(256)
+def _reduced(shape: Shape, reduction: str, sample_axis: Any, class_axis: int | None = None) -> dict[str, Any]:
     """Which axes a loss sums over, and what it divides by."""
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}.")
-    shape = y.shape
     over: tuple[int, ...]
     if class_axis is not None:  # Every other axis counts samples: a batch of sequences has two.
         over, n = (class_axis % len(shape),), math.prod(shape) // shape[class_axis]
@@ -123,25 +125,25 @@ def _reduced(y: Any, reduction: str, sample_axis: Any, class_axis: int | None = 
                 f"A prediction of shape {shape} may be {shape[0]} samples or one sample's outputs, so its mean "
                 "is ambiguous. Pass sample_axis=0 for the first, or sample_axis=None for the second."
             )
-        axis = _checked_axis(y, sample_axis)
+        axis = _checked_axis(shape, sample_axis)
         over, n = tuple(i for i in range(len(shape)) if i != axis), shape[axis]
     return {"over": over if reduction == "none" else None, "n": n if reduction == "mean" else 1}
 
 
-def _checked_axis(y: Any, sample_axis: Any) -> int:
+def _checked_axis(shape: Shape, sample_axis: Any) -> int:
     axis = 0 if sample_axis is ... else sample_axis
-    if not -y.ndim <= axis < y.ndim:
-        raise ValueError(f"sample_axis={axis} is not an axis of a prediction of shape {y.shape}.")
-    return int(axis % y.ndim)
+    if not -len(shape) <= axis < len(shape):
+        raise ValueError(f"sample_axis={axis} is not an axis of a prediction of shape {shape}.")
+    return int(axis % len(shape))
 
 
-def _class_axis(y: Any, sample_axis: Any) -> int:
+def _class_axis(shape: Shape, sample_axis: Any) -> int:
     """Classes lie along the last axis that does not count samples."""
-    if not y.ndim:
+    if not shape:
         raise ValueError("This loss needs a vector for each sample, but the prediction is a scalar.")
-    if y.ndim == 1 or sample_axis is ... or sample_axis is None:
+    if len(shape) == 1 or sample_axis is ... or sample_axis is None:
         return -1
-    return -2 if _checked_axis(y, sample_axis) == y.ndim - 1 else -1
+    return -2 if _checked_axis(shape, sample_axis) == len(shape) - 1 else -1
 
 
 def _refuse_probabilities(u: Any, name: str, other: str) -> None:
@@ -166,7 +168,7 @@ def squared_error(y: Any, d: Any, *, reduction: Reduction = "mean", sample_axis:
     2.5
     """
     y = targets.as_prediction(y)
-    return _tensor(_squared_error(y, targets.same_shape(y, d), **_reduced(y, reduction, sample_axis)))
+    return _tensor(_squared_error(y, targets.same_shape(y, d), **_reduced(y.shape, reduction, sample_axis)))
 
 
 def binary_cross_entropy(y: Any, d: Any, *, reduction: Reduction = "mean", sample_axis: Any = ...) -> ag.Tensor:
@@ -179,7 +181,7 @@ def binary_cross_entropy(y: Any, d: Any, *, reduction: Reduction = "mean", sampl
     d = _binary_target(y, d)
     if not ag.is_probability(y):
         targets.check_probabilities(y, "prediction", "For logits, use sigmoid_cross_entropy.")
-    return _tensor(_on_probabilities(_binary_cross_entropy, y, d, _reduced(y, reduction, sample_axis)))
+    return _tensor(_on_probabilities(_binary_cross_entropy, y, d, _reduced(y.shape, reduction, sample_axis)))
 
 
 def sigmoid_cross_entropy(u: Any, d: Any, *, reduction: Reduction = "mean", sample_axis: Any = ...) -> ag.Tensor:
@@ -190,7 +192,7 @@ def sigmoid_cross_entropy(u: Any, d: Any, *, reduction: Reduction = "mean", samp
     """
     u = targets.as_prediction(u)
     _refuse_probabilities(u, "sigmoid_cross_entropy", "binary_cross_entropy")
-    return _tensor(_sigmoid_cross_entropy(u, _binary_target(u, d), **_reduced(u, reduction, sample_axis)))
+    return _tensor(_sigmoid_cross_entropy(u, _binary_target(u, d), **_reduced(u.shape, reduction, sample_axis)))
 
 
 def _binary_target(y: Any, d: Any) -> Any:
@@ -206,10 +208,10 @@ def cross_entropy(y: Any, d: Any, *, reduction: Reduction = "mean", sample_axis:
     1.3863
     """
     y = targets.as_prediction(y)
-    axis = _class_axis(y, sample_axis)
+    axis = _class_axis(y.shape, sample_axis)
     d = targets.class_targets(y, d, axis)
     targets.check_distribution(y, axis, "prediction", "For logits, use softmax_cross_entropy.")
-    return _tensor(_on_probabilities(_cross_entropy, y, d, _reduced(y, reduction, sample_axis, axis)))
+    return _tensor(_on_probabilities(_cross_entropy, y, d, _reduced(y.shape, reduction, sample_axis, axis)))
 
 
 def softmax_cross_entropy(u: Any, d: Any, *, reduction: Reduction = "mean", sample_axis: Any = ...) -> ag.Tensor:
@@ -220,9 +222,9 @@ def softmax_cross_entropy(u: Any, d: Any, *, reduction: Reduction = "mean", samp
     """
     u = targets.as_prediction(u)
     _refuse_probabilities(u, "softmax_cross_entropy", "cross_entropy")
-    axis = _class_axis(u, sample_axis)
+    axis = _class_axis(u.shape, sample_axis)
     d = targets.class_targets(u, d, axis)
-    return _tensor(_softmax_cross_entropy(u, d, axis=axis, kept=[], **_reduced(u, reduction, sample_axis, axis)))
+    return _tensor(_softmax_cross_entropy(u, d, axis=axis, kept=[], **_reduced(u.shape, reduction, sample_axis, axis)))
 
 
 def _tensor(loss: Any) -> ag.Tensor:

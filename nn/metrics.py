@@ -9,7 +9,7 @@ import numpy as np
 import autograd_mini as ag
 
 from . import targets
-from .datasets import plain
+from .targets import plain
 
 
 def accuracy(y: Any, d: Any) -> float:

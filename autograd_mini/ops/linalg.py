@@ -62,7 +62,7 @@ def _linear_forward(x: Value, w: Value, b: Value = None) -> Value:
 linear = primitive(
     _linear_forward,
     lambda g, out, x, w, b=None: np.dot(g, w) if g.ndim == 2 else g @ w,
-    lambda g, out, x, w, b=None: np.dot(_rows(g).T, _rows(x)),
+    lambda g, out, x, w, b=None: np.dot(g.T, x) if g.ndim == 2 else _rows(g).T @ _rows(x),
     lambda g, out, x, w, b: g,
     name="linear",
     formula=(

@@ -9,6 +9,7 @@ its own log, which `1 − y`, indexing and reshaping pass on. `log` uses it wher
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,12 +59,14 @@ class Recipe:
 
 def logits_of(x: Any, negated: bool = False) -> Logits | None:
     """What `x` remembers, unless its `.data` has been changed since."""
-    if not isinstance(x, Tensor):
+    if not isinstance(x, Tensor) or x._logits is None:
         return None
     t = local(x)
-    if t._logits is None or t._logits.negated != negated or t._read() is not t._value:
+    if t._read() is not t._value or t._logits is None:
         return None
-    return t._logits
+    if not isinstance(t._logits, Logits):
+        t._logits = t._logits(t.dtype.itemsize)
+    return t._logits if t._logits.negated == negated else None
 
 
 def is_probability(x: Any) -> bool:
@@ -80,14 +83,16 @@ def is_saturated(x: Any, complement: bool = True) -> bool:
 def remembering(log: Callable[..., Value]) -> Callable[..., None]:
     """For an op that turns logits u into probabilities: `log(u, complement, **options)` is their log."""
 
-    def remember(y: Tensor, inputs: tuple[Any, ...], args: list[Value], options: dict[str, Any]) -> None:
-        u, value = inputs[0] if y._requires_grad else None, args[0]
-
+    def recall(u: Any, value: Value, options: dict[str, Any], size: int) -> Logits:
         def exact(complement: bool) -> Any:
             logits = leaf(value, requires_grad=False) if u is None else backward.as_it_was(u, value)
             return log(logits, complement, **options)
 
-        y._logits = Logits(Recipe(exact), y._value.dtype.itemsize)
+        return Logits(Recipe(exact), size)
+
+    def remember(y: Tensor, inputs: tuple[Any, ...], args: list[Value], options: dict[str, Any]) -> None:
+        # Most sigmoids are hidden units, whose log nobody will take. So the recipe is made only on demand.
+        y._logits = partial(recall, inputs[0] if y._requires_grad else None, args[0], options)
 
     return remember
 
