@@ -14,6 +14,7 @@ TARGETS = {
     "avx512": Target(64, 32, masks=True),
     "avx2": Target(32, 16, masks=False),
     "neon": Target(16, 32, masks=False),
+    "sse": Target(16, 16, masks=False),
     "numpy": None,
 }
 LENGTHS = [0, 1, 1, 2, 3, 5, 8, 10, 16, 17, 33, 70]
@@ -143,6 +144,16 @@ def test_training_at_every_vector_width_stays_inside_the_parameters(sizes, batch
     for eager, compiled in zip(*(model.parameters() for model in models)):
         np.testing.assert_allclose(compiled.data, eager.data, atol=1e-5)
         np.testing.assert_allclose(compiled.grad, eager.grad, atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("rows", [1, 2, 7])
+def test_products_of_every_number_of_vectors(rows, dtype, target):
+    rng, lanes = np.random.default_rng(0), target.lanes(np.dtype(dtype)) if target else 4
+    x = rng.normal(size=(rows, 3)).astype(dtype)
+    matrices = [rng.normal(size=(3, count * lanes - count % 2)).astype(dtype) for count in range(1, 18)]
+    for got, matrix in zip(ag.jit(lambda x, matrices: [x @ matrix for matrix in matrices])(x, matrices), matrices):
+        np.testing.assert_allclose(got, x @ matrix, atol=1e-5)
 
 
 def test_the_ir_compiles_for_aarch64(monkeypatch):

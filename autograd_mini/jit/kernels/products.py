@@ -48,7 +48,9 @@ class Product(NamedTuple):
         if self.dots:
             rows = _divisor(self.m, 2)
             return rows, _divisor(self.n, 8 // rows)
-        vectors = _divisor(math.ceil(self.n / lanes), 8 if self.m == 1 else target.registers // 8)
+        if self.m == 1:  # Each vector of B is used once, so it needs no register.
+            return 1, _divisor(math.ceil(self.n / lanes), 8) * lanes
+        vectors = _divisor(math.ceil(self.n / lanes), target.registers // 8)
         return _divisor(self.m, min(10, (target.registers - vectors - 2) // vectors)), vectors * lanes
 
     def _outer_products(self, f: Function, a: Pointer, b: Pointer, c: Pointer, rows: int, columns: int) -> None:
