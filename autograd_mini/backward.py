@@ -11,6 +11,7 @@ from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import numpy as np
+from numpy import float64, ndarray
 
 from . import faults, memory, ops, unused, updates
 from .context import mode
@@ -29,22 +30,20 @@ def sweep(nodes: list[Tensor], output: Tensor, seed: Value, pull: Pull) -> Gradi
     Everything that uses a result was made after it. So in reverse order, each result has its whole
     gradient by the time its turn comes to pass it on.
     """
-    grads = {output: seed}
+    grads, scattered = {output: seed}, ops.Scattered
     for node in reversed(nodes):
         g = grads.get(node)
         if g is None:
             continue
-        if type(g) is ops.Scattered:
+        if type(g) is scattered:
             g = grads[node] = g.dense()
         for x, share in pull(node, g):
-            so_far = grads.get(x)
-            if so_far is None:
+            if x not in grads:
                 grads[x] = share
             else:  # A value that is used twice gets the sum of both paths.
-                grads[x] = share + so_far if type(share) is ops.Scattered else so_far + share
-    for x, g in grads.items():
-        if type(g) is ops.Scattered:
-            grads[x] = g.dense()
+                grads[x] = share + grads[x] if type(share) is scattered else grads[x] + share
+    if scattered in map(type, grads.values()):
+        return {x: g.dense() if type(g) is scattered else g for x, g in grads.items()}
     return grads
 
 
@@ -57,28 +56,26 @@ def pull_back(
     turn. `used` marks the elements of `node` that matter: see unused.py.
     """
     op: Any = node._op
-    rules, inputs = op.rules, node._inputs
+    inputs, options = node._inputs, node._options
+    rules = op.rules if len(inputs) <= op.plain_rules else _unusual_rules(op, len(inputs))
     if on_tape:
         given = (g, as_it_was(node, node._value), *map(as_it_was, inputs, node._args))
     else:
-        given = (g, node._value) + node._args  # noqa: RUF005  (It is faster.)
-    if op.variadic or op.foreign or len(inputs) > len(rules):
-        rules = _unusual_rules(op, len(inputs))
-    options = node._options
+        given = (g, node._value) + node._args  # noqa: RUF005  (It is faster, and so is counting without enumerate.)
     shares = []
     i = -1
     for x in inputs:
         i += 1
-        if not isinstance(x, Tensor) or not x._requires_grad or (wanted is not None and x not in wanted):
-            continue
-        if (rule := rules[i]) is None:
-            continue
-        share = rule(*given, **options) if options else rule(*given)
-        if used is not None and share is not None:
-            share = ops.where(used, share, 0.0)
-        if type(share) is not np.float64 or type(x._value) is not np.float64:
-            share = fitted(share, x._value, op.name)
-        shares.append((x, share))
+        if isinstance(x, Tensor) and x._requires_grad and (rule := rules[i]) and (wanted is None or x in wanted):
+            share, value = rule(*given, **options) if options else rule(*given), x._value
+            if used is not None and share is not None:
+                share = ops.where(used, share, 0.0)
+            kind = type(share)
+            if kind is not type(value) or not (
+                kind is float64 or (kind is ndarray and share.shape == value.shape and share.dtype is value.dtype)
+            ):
+                share = fitted(share, value, op.name)
+            shares.append((x, share))
     return shares
 
 
@@ -112,7 +109,7 @@ def fitted(share: Value, value: Value, op: str) -> Value:
     if have == want:
         pass
     elif have[1:] == want:  # A bias gets Δ 1, as in the textbooks. NumPy's sum takes four times as long.
-        is_matrix = type(share) is np.ndarray and len(have) == 2
+        is_matrix = type(share) is ndarray and len(have) == 2
         share = _ones(have[0], share.dtype).dot(share) if is_matrix else share.sum(axis=0)
     else:
         extra = len(have) - len(want)
@@ -137,6 +134,7 @@ def as_it_was(x: Any, value: Value) -> Value:
     return record_of(ops.positive, (x,), (value,), None, value, x.path)
 
 
+@np.errstate(all="ignore")
 def gradients_of(
     nodes: list[Tensor],
     output: Tensor,
@@ -151,20 +149,19 @@ def gradients_of(
     No `.grad` is touched. Under `jit` and with `on_tape` the numbers are not looked at, and the answer is no.
     `results` are the tensors to look at for NaN, if not the leaves. `used` marks the elements of `output` that matter.
     """
-    with np.errstate(all="ignore"):
-        if (trace := mode.get()[1]) is not None or on_tape:
-            if trace is not None and not isinstance(seed, Tensor):
-                seed = trace.lift(seed)
-            if on_tape and not isinstance(seed, Tensor):
-                seed = leaf(seed, requires_grad=False)
-            return sweep(nodes, output, seed, unused.careful(wanted, on_tape, output, used)), False
-        pull: Pull = pull_back if wanted is None else lambda node, g: pull_back(node, g, wanted)
-        grads = sweep(nodes, output, seed, pull)
-        if not faults.has_nan(grads, wanted, results):
-            return grads, False
-        # The NaN may come from elements that were never used. Tracking those costs time, so we do it only now.
-        grads = sweep(nodes, output, seed, unused.careful(wanted, on_tape, output, used))
-        return grads, faults.has_nan(grads, wanted, results)
+    if (trace := mode.get()[1]) is not None or on_tape:
+        if trace is not None and not isinstance(seed, Tensor):
+            seed = trace.lift(seed)
+        if on_tape and not isinstance(seed, Tensor):
+            seed = leaf(seed, requires_grad=False)
+        return sweep(nodes, output, seed, unused.careful(wanted, on_tape, output, used)), False
+    pull: Pull = pull_back if wanted is None else lambda node, g: pull_back(node, g, wanted)
+    grads = sweep(nodes, output, seed, pull)
+    if not faults.has_nan(grads, wanted, results):
+        return grads, False
+    # The NaN may come from elements that were never used. Tracking those costs time, so we do it only now.
+    grads = sweep(nodes, output, seed, unused.careful(wanted, on_tape, output, used))
+    return grads, faults.has_nan(grads, wanted, results)
 
 
 def seed_for(output: Tensor, grad: Any) -> Value:

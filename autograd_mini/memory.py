@@ -6,8 +6,10 @@ differentiated graphs that are still held pass `BUDGET`, the oldest keep only th
 
 from __future__ import annotations
 
+import operator
 import threading
 from collections.abc import Iterator
+from typing import Any
 from weakref import WeakValueDictionary, ref
 
 import numpy as np
@@ -26,6 +28,7 @@ class Ledger:
     """The graphs that have been differentiated, oldest first. It keeps none of them alive."""
 
     def __init__(self) -> None:
+        self.previous: Graph = []
         self.latest: Graph = []
         self.older: list[Graph] = []
         self.bytes = 0  # An upper bound, since graphs may have died after they were weighed.
@@ -37,8 +40,8 @@ class Ledger:
         with self.lock:
             if retain:
                 self.retained.update((id(node), node) for node in nodes)
-            # In most loops the previous graph has died by now, so we never have to weigh it.
-            survivors, self.latest = _alive(self.latest), list(map(ref, nodes))
+            # In most loops, even `loss = step()`, the last graph but one has died by now, and is never weighed.
+            survivors, self.previous, self.latest = _alive(self.previous), self.latest, list(map(ref, nodes))
             if survivors:
                 self.older.append(list(map(ref, survivors)))
                 self.bytes += _weigh(survivors, _in_use(nodes))
@@ -47,10 +50,10 @@ class Ledger:
 
     def review(self, latest: list[Tensor]) -> None:
         """Forget dead graphs, and release the oldest if the rest are over the budget."""
-        kept, counted = {*latest, *self.retained.values()}, _in_use(latest)
+        kept, counted = {*latest, *_alive(self.previous), *self.retained.values()}, _in_use(latest)
         graphs = []  # Newest first, each with the nodes that no newer graph shares.
         for graph in reversed(self.older):
-            if own := [node for node in _alive(graph) if node not in kept]:
+            if own := _alive(graph) - kept:
                 kept.update(own)
                 graphs.append((own, _weigh(own, counted)))
         self.bytes = sum(size for _, size in graphs)
@@ -64,8 +67,10 @@ class Ledger:
         self.review_at = 2 * len(self.older) + 16
 
 
-def _alive(graph: Graph) -> list[Tensor]:
-    return [node for reference in graph if (node := reference()) is not None]
+def _alive(graph: Graph) -> set[Tensor]:
+    nodes: set[Any] = set(map(operator.call, graph))
+    nodes.discard(None)
+    return nodes
 
 
 def _release(node: Tensor) -> None:
@@ -81,7 +86,7 @@ def _in_use(latest: list[Tensor]) -> set[int]:
     return {id(array) for node in latest for array in _arrays(node)}
 
 
-def _weigh(nodes: list[Tensor], counted: set[int]) -> int:
+def _weigh(nodes: set[Tensor], counted: set[int]) -> int:
     """The bytes that these records keep alive, leaving out arrays that are already counted."""
     total = RECORD_BYTES * len(nodes)
     for node in nodes:

@@ -10,6 +10,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple, overload
 
 import numpy as np
+from numpy import ndarray
 
 from .context import mode
 from .tensor import Tensor, holds_tensors, is_recorded, local, next_order
@@ -19,6 +20,7 @@ Rule = Callable[..., Value]
 NUMBERS = frozenset({float, int, bool, np.float64, np.float32})
 FLOAT_SCALARS = frozenset({np.float64, np.float32})
 new = object.__new__
+_by_order = attrgetter("_order")
 
 
 class Op:
@@ -48,6 +50,8 @@ class Op:
         self.notation = notation
         # A user's functions may write into their arguments, so they are given copies.
         self.foreign = not all(f is None or _is_library_code(f) for f in (forward, *rules))
+        # For how many inputs the rules can be called just as they are.
+        self.plain_rules = 0 if variadic or self.foreign else len(rules)
         # A ufunc would take one argument more as the place to write its result.
         self.most_inputs = forward.nin if isinstance(forward, np.ufunc) else sys.maxsize
         # Called with (result, inputs, values, options) by the few ops that pass logits on.
@@ -134,8 +138,9 @@ def apply(op: Op, inputs: tuple[Any, ...], options: dict[str, Any] | None = None
     recording, trace, path = mode.get()
     if trace is not None:
         inputs = trace.stand_ins_for(inputs)
-    args = []
-    given_tensor = given_array = record = False
+    args: list[Value] = []
+    bare: tuple[int, ...] = ()  # the places of the inputs that are neither tensors nor numbers
+    given_tensor = record = False
     abstract = trace
     for x in inputs:
         if isinstance(x, Tensor):
@@ -145,24 +150,22 @@ def apply(op: Op, inputs: tuple[Any, ...], options: dict[str, Any] | None = None
                 record = True
         elif type(x) in NUMBERS:
             args.append(x)
-        elif type(x) is np.ndarray and x.dtype.kind in "biuf":
+        elif type(x) is ndarray and x.dtype.kind in "biuf":
+            bare += (len(args),)
             args.append(x)
-            given_array = True
         elif holds_tensors(x):
             return apply(op, tuple(map(_stacked, inputs)), options)
         else:
+            bare += (len(args),)
             args.append(numeric(x))
-            given_array = True
             if abstract is None and isinstance(x, Abstract):
                 abstract = x
     if record:  # The user may change a bare array before the backward pass reads it.
-        if given_array:
-            for i, x in enumerate(inputs):
-                if type(args[i]) is np.ndarray and not isinstance(x, Tensor):
-                    args[i] = args[i].copy()
+        for i in bare:
+            args[i] = args[i].copy()
         if options and op.foreign:  # Built-in ops freeze their own.
             options = _private(op, options)
-    elif not (given_tensor or given_array) and set(map(type, args)) <= {float, int, bool}:
+    elif not (given_tensor or bare) and set(map(type, args)) <= {float, int, bool}:
         args = list(map(np.float64, args))  # Python's own (-4) ** 0.5 is complex.
 
     try:
@@ -176,7 +179,7 @@ def apply(op: Op, inputs: tuple[Any, ...], options: dict[str, Any] | None = None
         raise _naming_shapes(error, op, args) from None
     if not given_tensor:
         return out
-    if type(out) not in FLOAT_SCALARS and (type(out) is not np.ndarray or not out.ndim or out.dtype not in FLOATS):
+    if not (out.ndim and out.dtype in FLOATS if type(out) is ndarray else type(out) in FLOAT_SCALARS):
         out = floating(out)
 
     if record:
@@ -273,19 +276,20 @@ RELEASED = Op(lambda: None, name="released")
 
 def history(output: Tensor, after: int = -1) -> list[Tensor]:
     """The results of ops that lead to `output`, in the order they were made, from number `after` on."""
-    nodes = [output] if output._op is not None and output._order > after else []
-    seen = set(nodes)
-    for node in nodes:  # The list grows as we go: no recursion, however deep the graph.
+    nodes, seen = [], set()
+    waiting = [output] if output._op is not None and output._order > after else []
+    while waiting:  # No recursion, however deep the graph. Depth first, which leaves the nodes almost sorted.
+        nodes.append(node := waiting.pop())
         for x in node._inputs:
             if isinstance(x, Tensor) and x._op is not None and x not in seen and x._order > after:
                 seen.add(x)
-                nodes.append(x)
+                waiting.append(x)
         if node._op is RELEASED:
             raise RuntimeError(
                 "This result no longer has its graph: it is a copy, or it was differentiated long ago and "
                 "its memory has been released. To keep a graph, call backward(retain_graph=True)."
             )
-    nodes.sort(key=attrgetter("_order"))
+    nodes.sort(key=_by_order)
     return nodes
 
 

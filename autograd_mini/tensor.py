@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -224,13 +225,8 @@ class Tensor(Methods):
 
     # ---- The rest
 
-    @property
-    def shape(self) -> Shape:
-        return self._value.shape  # type: ignore[no-any-return]
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self._value.dtype  # type: ignore[no-any-return]
+    shape = cast(Shape, property(attrgetter("_value.shape"), doc="The length of each axis."))
+    dtype = cast("np.dtype[Any]", property(attrgetter("_value.dtype"), doc="float64 or float32."))
 
     @property
     def op(self) -> str | None:

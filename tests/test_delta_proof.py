@@ -59,6 +59,9 @@ class Symbols(Abstract, np.lib.mixins.NDArrayOperatorsMixin):
     def __getitem__(self, index):
         return self.like(self.array[index])
 
+    def dot(self, other):
+        return self.like(self.array.dot(bare(other)))
+
     def sum(self, **options):
         return self.like(self.array.sum(**options))
 

@@ -55,14 +55,14 @@ implements(np.matmul, np.linalg.matmul)(matmul)
 
 def _linear_forward(x: Value, w: Value, b: Value = None) -> Value:
     """x Wᵀ + b as one op. Rows of x are samples, W is (outputs, inputs), and b may be left out."""
-    u = np.dot(x, w.T) if x.ndim == 2 else x @ w.T
+    u = x.dot(w.T) if x.ndim == 2 else x @ w.T
     return u if b is None else u + b
 
 
 linear = primitive(
     _linear_forward,
-    lambda g, out, x, w, b=None: np.dot(g, w) if g.ndim == 2 else g @ w,
-    lambda g, out, x, w, b=None: np.dot(g.T, x) if g.ndim == 2 else _rows(g).T @ _rows(x),
+    lambda g, out, x, w, b=None: g.dot(w) if g.ndim == 2 else g @ w,
+    lambda g, out, x, w, b=None: g.T.dot(x) if g.ndim == 2 else _rows(g).T @ _rows(x),
     lambda g, out, x, w, b: g,
     name="linear",
     formula=(
