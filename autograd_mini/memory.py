@@ -6,10 +6,11 @@ differentiated graphs that are still held pass `BUDGET`, the oldest keep only th
 
 from __future__ import annotations
 
+import gc
 import operator
 import threading
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary, ref
 
 import numpy as np
@@ -22,6 +23,22 @@ BUDGET = 256 * 2**20
 RECORD_BYTES = 500  # A tensor, its two tuples and its scalars, roughly.
 
 Graph = list[ref[Tensor]]
+R = TypeVar("R")
+
+# Once glibc has freed a block of this size, it reuses smaller ones. Until then it hands each large array's pages back
+# to the system, and faulting them in again makes a step several times slower. These pages are never touched.
+np.empty(31 * 2**20, np.uint8)
+
+
+def without_collecting(function: Callable[..., R], *args: Any) -> R:
+    """Call a function that makes many objects and no garbage. Looking for cycles would triple its time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return function(*args)
+    finally:
+        if collecting:
+            gc.enable()
 
 
 class Ledger:
@@ -40,9 +57,10 @@ class Ledger:
         with self.lock:
             if retain:
                 self.retained.update((id(node), node) for node in nodes)
+            latest = list(map(ref, nodes)) if len(nodes) < 500 else without_collecting(list, map(ref, nodes))
             # In most loops, even `loss = step()`, the last graph but one has died by now, and is never weighed.
-            survivors, self.previous, self.latest = _alive(self.previous), self.latest, list(map(ref, nodes))
-            if survivors:
+            survivors, self.previous, self.latest = _alive(self.previous), self.latest, latest
+            if survivors and (survivors := survivors.difference(nodes)):
                 self.older.append(list(map(ref, survivors)))
                 self.bytes += _weigh(survivors, _in_use(nodes))
                 if self.bytes > BUDGET or len(self.older) > self.review_at:

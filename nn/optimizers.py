@@ -72,10 +72,7 @@ class SGD(Optimizer):
     def __init__(
         self, params: Iterable[ag.Tensor], lr: float = 1e-3, *, momentum: float = 0, weight_decay: float = 0
     ) -> None:
-        self.momentum, self.weight_decay = (
-            _setting("momentum", momentum),
-            _setting("weight_decay", weight_decay),
-        )
+        self.momentum, self.weight_decay = _setting("momentum", momentum), _setting("weight_decay", weight_decay)
         super().__init__(params, lr)
 
     def state_for(self, p: ag.Tensor) -> tuple[ag.Tensor, ...]:
@@ -125,13 +122,8 @@ class Adam(Optimizer):
         # The same running means of the constant 1 are 1 − βᵗ, which is what the bias correction divides by.
         m_weight, v_weight = beta1 * m_weight + (1 - beta1), beta2 * v_weight + (1 - beta2)
         root = v_weight.item() ** 0.5
-        return (
-            w - (lr * root / m_weight.item()) * m / (np.sqrt(v) + self.eps * root),
-            m,
-            v,
-            m_weight,
-            v_weight,
-        )
+        step = (lr * root / m_weight.item()) * m / (np.sqrt(v) + self.eps * root)
+        return w - step, m, v, m_weight, v_weight
 
 
 class AdamW(Adam):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import gc
 import itertools
 import threading
 import types
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 import numpy as np
 
 from ..context import IN_TRANSFORM, mode
+from ..memory import without_collecting
 from ..tensor import Tensor
 from ..trees import tree_map
 from .errors import JitError, Replay, TraceFailed
@@ -107,13 +107,7 @@ class Compiled(Generic[P, R]):
                 f"This function was traced again on each of its last {MOST_RETRACES} calls, because {miss.cause} keeps "
                 "changing. Pass a changing number as a float or NumPy argument, or keep it in an array or a tensor."
             )
-        collecting = gc.isenabled()
-        gc.disable()  # A long trace makes a million objects and no garbage, and collecting would triple its time.
-        try:
-            version = Version(record(self.function, args, kwargs))
-        finally:
-            if collecting:
-                gc.enable()
+        version = without_collecting(lambda: Version(record(self.function, args, kwargs)))
         self.traces += 1
         self.retraces += not miss.is_shape
         totals = itertools.accumulate(other.nbytes for other in self.versions[: MOST_VERSIONS - 1])

@@ -116,12 +116,8 @@ class Version:
         self.nbytes = self.executable.arena.nbytes + sum(
             ref.buffer.nbytes for b in bonds for ref in (b.data, b.grad) if ref
         )
-        del (
-            self.watch,
-            self.trace,
-            self.inputs,
-            self.outputs,
-        )  # They hold the user's objects, and every number of the traced call.
+        # These hold the user's objects, and every number of the traced call.
+        del self.watch, self.trace, self.inputs, self.outputs
 
     # ---- Arrays in and out
 

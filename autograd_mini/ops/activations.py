@@ -13,7 +13,7 @@ from ..tape import Op, primitive
 from ..values import Value, real
 from .arithmetic import ufunc
 from .saturation import remembering
-from .selection import where
+from .selection import unless, where
 
 
 def _sigmoid(x: Value) -> Value:
@@ -29,6 +29,8 @@ def _softplus(x: Value) -> Value:
 
 def _relu(x: Value) -> Value:
     """max(x, 0), with slope 0 at 0."""
+    if type(x) is np.float64:  # A ufunc takes ten times as long on a scalar.
+        return np.float64(0) if x <= 0 else x
     return np.maximum(x, 0.0)
 
 
@@ -59,7 +61,7 @@ silu = primitive(_silu, _silu_rule, name="silu", elementwise=True)
 tanh = ufunc(np.tanh, "tanh x = 2σ(2x) − 1", lambda g, out, x: g * (1 - out**2))
 relu = primitive(
     _relu,
-    lambda g, out, x: where(x <= 0, 0.0, g),
+    lambda g, out, x: unless(x <= 0, g),
     name="relu",
     elementwise=True,
     formula=lambda g, out, x: g * (x > 0),

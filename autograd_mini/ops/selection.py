@@ -9,7 +9,7 @@ import numpy as np
 from ..dispatch import differentiable, implements
 from ..tape import Op, primitive
 from ..tensor import Tensor, value_of
-from ..values import Value
+from ..values import FLOATS, Value
 from .saturation import remember_choice
 
 if TYPE_CHECKING:
@@ -31,11 +31,21 @@ def _where(condition: Value, a: Value, b: Value) -> Value:
     return chosen[()]
 
 
+def unless(blocked: Value, g: Value) -> Value:
+    """0 where `blocked`, even if g is NaN there, and g elsewhere."""
+    if type(g) is np.float64 and type(blocked) is np.bool_:
+        return np.float64(0) if blocked else g
+    if type(g) is np.ndarray is type(blocked) and g.size > 2000 and g.dtype in FLOATS:
+        # np.where branches on each element, which takes ten times as long as multiplying their bits by 0 or 1.
+        return (g.view(f"i{g.itemsize}") * ~blocked).view(g.dtype)
+    return _where(blocked, 0.0, g)
+
+
 _choose = primitive(
     _where,
     None,
-    lambda g, out, condition, a, b: _where(condition != 0, g, 0.0),
-    lambda g, out, condition, a, b: _where(condition != 0, 0.0, g),
+    lambda g, out, condition, a, b: unless(condition == 0, g),
+    lambda g, out, condition, a, b: unless(condition != 0, g),
     name="where",
     doc="a where the condition holds, and b elsewhere. What is not chosen gets gradient 0, even if it is NaN.",
     elementwise=True,
