@@ -35,7 +35,7 @@ class Abstract:
 
 def possibly(condition: Value) -> bool:
     """Whether any element may be true: ask this before skipping work that few inputs need."""
-    return isinstance(condition, Abstract) or bool(np.count_nonzero(condition))
+    return condition is not False and (isinstance(condition, Abstract) or bool(np.count_nonzero(condition)))
 
 
 def violated(condition: Value) -> bool:

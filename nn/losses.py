@@ -19,62 +19,94 @@ from .module import Module
 from .targets import Shape
 
 Reduction = Literal["mean", "sum", "none"]
+Formula = Callable[..., Any]
+Axes = tuple[int, ...] | None
+
+SMALL = 2**14  # Up to this many terms, a loss's time goes on NumPy's calls and not on their work.
 
 
 def _loss(
-    name: str,
-    notation: str,
-    terms: Callable[..., Any],
-    slopes: tuple[Callable[..., Any], Callable[..., Any]],
-    shown: Callable[..., Any] | None = None,
-    sign: int = 1,
+    name: str, notation: str, terms: Formula, slopes: tuple[Formula, Formula], shown: Formula | None = None
 ) -> ag.Op:
-    """The op that sums sign × `terms(y, d)` over the axes `over`, and divides by n. `slopes` are its ∂/∂y and ∂/∂d."""
+    """The op that sums `terms(y, d)` over the axes `over`, and divides by n. `slopes` are their ∂/∂y and ∂/∂d."""
 
-    def forward(y: Any, d: Any, over: tuple[int, ...] | None, n: int, **options: Any) -> Any:
-        return np.add.reduce(terms(y, d, **options) / (sign * n), axis=over)  # Divided first, so as not to overflow.
+    def rule(slope: Formula) -> Formula:
+        return lambda g, out, y, d, over, n, **options: _per_term(g, y, over, n) * slope(y, d, **options)
 
-    def rule(slope: Callable[..., Any]) -> Callable[..., Any]:
-        def pull(g: Any, out: Any, y: Any, d: Any, over: tuple[int, ...] | None, n: int, **options: Any) -> Any:
-            if over:
-                g = g.reshape(tuple(1 if i in over else length for i, length in enumerate(y.shape)))
-            return (g if n == 1 else g / n) * slope(y, d, **options)
+    return ag.primitive(
+        lambda y, d, over, n, **options: _total(terms(y, d, **options), over, n),
+        *map(rule, slopes),
+        name=name,
+        notation=notation,
+        formula=(rule(shown or slopes[0]), rule(slopes[1])),
+    )
 
-        return pull
 
-    formula = (rule(shown or slopes[0]), rule(slopes[1]))
-    return ag.primitive(forward, *map(rule, slopes), name=name, notation=notation, formula=formula)
+def _total(terms: Any, over: Axes, n: int) -> Any:
+    if over is None and type(terms) is np.ndarray and terms.size <= SMALL:
+        return terms.ravel().dot(_filled(terms.size, 1 / n, terms.dtype))  # One quick call in place of two slow ones.
+    return np.add.reduce(terms / n, axis=over)  # Divided first, so as not to overflow.
+
+
+def _per_term(g: Any, y: Any, over: Axes, n: int) -> Any:
+    """The rule of `_total`."""
+    if over:
+        g = g.reshape(tuple(1 if i in over else length for i, length in enumerate(y.shape)))
+    return g if n == 1 else g / n
+
+
+_filled = lru_cache(32)(np.full)
 
 
 def _weighted(d: Any, x: Any) -> Any:
     """d·x, and 0 where d is 0 even if x is infinite."""
+    if ag.surely_between(x, -np.inf, np.inf):
+        return d * x
     return np.where(d, x, 0.0) if d.dtype == bool else d * ag.where((d == 0) & np.isinf(x), 0.0, x)
 
 
 def _times_log(d: Any, y: Any) -> Any:
+    if type(y) is np.ndarray and ag.surely_between(y, 0, np.inf):
+        return d * np.log(y)
     with np.errstate(divide="ignore"):
         return _weighted(d, ag.log(y))
 
 
 def _ratio(d: Any, y: Any) -> Any:
     """d / y, and 0 where both are."""
-    return d / ag.where((d == 0) & (y == 0), 1.0, y)
+    return d / (y if ag.surely_between(y, 0, np.inf) else ag.where((d == 0) & (y == 0), 1.0, y))
 
 
-def _softmax_terms(u: Any, d: Any, axis: int, kept: list[Any]) -> Any:
-    kept[:] = u, ag.log_softmax(u, axis)
-    return _weighted(d, kept[1])
+def _sigmoid_terms(u: Any, d: Any) -> Any:
+    """d softplus(−u) + (1 − d) softplus(u), with the part that the two have in common taken out."""
+    return _weighted((u > 0) - d, u) + np.log1p(np.exp(-np.abs(u)))
 
 
-def _softmax_slope(u: Any, d: Any, axis: int, kept: list[Any]) -> Any:
-    y = np.exp(kept[1]) if kept[0] is u else ag.softmax(u, axis)  # For higher derivatives u is a tensor.
-    return y - d if d.dtype == bool else y * d.sum(axis=axis, keepdims=True) - d
+def _softmax_total(u: Any, d: Any, over: Axes, n: int, axis: int, kept: list[Any]) -> Any:
+    """−Σ d log softmax(u) / n. It leaves u and its softmax in `kept`, for the rule. A boolean d came from labels."""
+    is_usual = type(u) is np.ndarray and u.ndim == 2 and u.size <= SMALL and axis == -1 and over is None
+    if is_usual and d.dtype == bool and ag.surely_between(u, -30, 30):
+        e = np.exp(u)  # Nothing can overflow or vanish, so the formula needs no care, and takes half the time.
+        kept[:] = u, e / e.dot(_filled((u.shape[1], 1), 1, u.dtype))
+        return 0 - _total(np.log(kept[1][d]), None, n)
+    logs = ag.log_softmax(u, axis)
+    kept[:] = u, np.exp(logs)
+    return _total(-_weighted(d, logs), over, n)
+
+
+def _softmax_rule(g: Any, out: Any, u: Any, d: Any, over: Axes, n: int, axis: int, kept: list[Any]) -> Any:
+    y = kept[1] if kept[0] is u else ag.softmax(u, axis)  # For higher derivatives u is a tensor.
+    return _per_term(g, u, over, n) * (y - d if d.dtype == bool else y * d.sum(axis=axis, keepdims=True) - d)
+
+
+def _softmax_target_rule(g: Any, out: Any, u: Any, d: Any, over: Axes, n: int, axis: int, kept: list[Any]) -> Any:
+    return _per_term(g, u, over, n) * -ag.log_softmax(u, axis)
 
 
 _squared_error = _loss(
     "squared_error",
     "½‖{0} − {1}‖²/{n}",
-    lambda y, d: 0.5 * (y - d) * (y - d),
+    lambda y, d: 0.5 * (error := y - d) * error,
     (lambda y, d: y - d, lambda y, d: d - y),
 )
 _binary_cross_entropy = _loss(
@@ -94,16 +126,19 @@ _cross_entropy = _loss(
 _sigmoid_cross_entropy = _loss(
     "sigmoid_cross_entropy",
     "cross-entropy(σ({0}), {1})/{n}",
-    lambda u, d: _weighted(d, ag.softplus(-u)) + _weighted(1 - d, ag.softplus(u)),
+    _sigmoid_terms,
     (lambda u, d: ag.sigmoid(u) - d, lambda u, d: -u),
 )
-_softmax_cross_entropy = _loss(
-    "softmax_cross_entropy",
-    "−Σ {1} log softmax({0})/{n}",
-    _softmax_terms,
-    (_softmax_slope, lambda u, d, axis, kept: -ag.log_softmax(u, axis)),
-    lambda u, d, axis, kept: ag.softmax(u, axis) - d,
-    sign=-1,
+_softmax_cross_entropy = ag.primitive(
+    _softmax_total,
+    _softmax_rule,
+    _softmax_target_rule,
+    name="softmax_cross_entropy",
+    notation="−Σ {1} log softmax({0})/{n}",
+    formula=(
+        lambda g, out, u, d, over, n, axis, kept: _per_term(g, u, over, n) * (ag.softmax(u, axis) - d),
+        _softmax_target_rule,
+    ),
 )
 
 

@@ -78,25 +78,23 @@ def class_targets(y: Any, d: Any, axis: int) -> Any:
             )
         return one_hot
     d = same_shape(y, d)
-    check_distribution(
-        d,
-        axis,
-        "target",
-        "Give labels, or one-hot rows; for several labels a sample, use binary_cross_entropy.",
-    )
+    fix = "Give labels, or one-hot rows; for several labels a sample, use binary_cross_entropy."
+    check_distribution(d, axis, "target", fix)
     return d
 
 
 def check_distribution(p: Any, axis: int, what: str, fix: str) -> None:
     check_probabilities(p, what, fix)
     totals = plain(p).sum(axis=axis)
+    if ag.surely_between(totals, 1 - SUM_TOLERANCE, 1 + SUM_TOLERANCE):
+        return
     if ag.violated(bad := np.abs(totals - 1) > SUM_TOLERANCE):
         row = int(np.argmax(bad))
         raise ValueError(f"Row {row} of the {what} sums to {totals.ravel()[row]:.6g}, not to 1. {fix}")
 
 
 def check_probabilities(p: Any, what: str, fix: str) -> None:
-    if ag.violated(bad := (p < 0) | (p > 1)):
+    if not ag.surely_between(p, -math.ulp(0), 1 + math.ulp(1)) and ag.violated(bad := (p < 0) | (p > 1)):
         place = np.argwhere(np.atleast_1d(bad))[0]
         value = np.atleast_1d(plain(p))[tuple(place)]
         raise ValueError(f"The {what} must be probabilities from 0 to 1, but row {place[0]} has {value:.6g}. {fix}")

@@ -33,7 +33,9 @@ def flat(arrays):
 
 
 def test_every_op_has_a_row():
-    assert set(ag.ops.__all__) - {"linalg", "is_probability", "is_saturated"} <= {row.name for row in ROWS}
+    assert set(ag.ops.__all__) - {"linalg", "is_probability", "is_saturated", "surely_between"} <= {
+        row.name for row in ROWS
+    }
     reached = set()
     for row in ROWS:
         xs = [ag.Tensor(x) for x in row.inputs()]

@@ -62,7 +62,7 @@ from .products import (
 )
 from .reductions import Axis as Axis
 from .reductions import cumprod, cumsum, max, mean, min, prod, sum
-from .saturation import is_probability, is_saturated
+from .saturation import is_probability, is_saturated, surely_between
 from .saturation import remember_sum as remember_sum
 from .selection import clip, maximum, minimum, nan_to_num, where
 from .shapes import (
@@ -223,6 +223,7 @@ __all__ = [
     "std",
     "subtract",
     "sum",
+    "surely_between",
     "swapaxes",
     "take",
     "take_along_axis",

@@ -33,10 +33,14 @@ class Logits(NamedTuple):
     moves: int = 0
     negated: bool = False  # whether the tensor holds −y, on its way to log1p
 
-    def lost(self, y: Tensor) -> Value:
-        """Which elements of y cannot be trusted to give their own log."""
-        value = value_of(y)
-        return (value < (NEAR if self.subtracted else SMALL)[self.size]) | (value > 1 - NEAR[self.size])
+    def lost(self, y: Tensor, complement: bool = False) -> Value:
+        """Which elements of y cannot be trusted to give their own log, or with `complement` that of 1 − y."""
+        value, low, high = (
+            value_of(y),
+            (NEAR if self.subtracted or complement else SMALL)[self.size],
+            1 - NEAR[self.size],
+        )
+        return False if surely_between(value, low, high) else (value < low) | (value > high)
 
 
 class Recipe:
@@ -69,6 +73,18 @@ def logits_of(x: Any, negated: bool = False) -> Logits | None:
     return t._logits if t._logits.negated == negated else None
 
 
+def surely_between(x: Any, low: float, high: float) -> bool:
+    """Whether low < x < high for every element, so that a formula can skip its guards. Under `jit`, no.
+
+    >>> surely_between(np.array([0.2, 1.0]), 0, 1)
+    False
+    """
+    if isinstance(x, Tensor):
+        x = value_of(x)
+    # argmin and argmax find any NaN, and on a small array they take a quarter of the time of min and max.
+    return type(x) is np.ndarray and x.size > 0 and low < x.item(x.argmin()) and x.item(x.argmax()) < high
+
+
 def is_probability(x: Any) -> bool:
     """Whether `x` is a result of `sigmoid` or `softmax`, perhaps indexed, reshaped or taken from 1."""
     return logits_of(x) is not None
@@ -77,7 +93,7 @@ def is_probability(x: Any) -> bool:
 def is_saturated(x: Any, complement: bool = True) -> bool:
     """Whether log x may need the logits, or with `complement` log(1 − x): a fused op should then use `ag.log`."""
     logits = logits_of(x)
-    return logits is not None and possibly((logits._replace(subtracted=True) if complement else logits).lost(x))
+    return logits is not None and possibly(logits.lost(x, complement))
 
 
 def remembering(log: Callable[..., Value]) -> Callable[..., None]:
