@@ -234,7 +234,8 @@ def gradcheck(n, ours):
         return lambda: ag.gradcheck(lambda x: rosenbrock(x).sum(), x).ok
     import torch
 
-    return lambda: torch.autograd.gradcheck(lambda x: rosenbrock(x).sum(), torch.tensor(x, requires_grad=True))
+    x = torch.tensor(x, requires_grad=True)  # On a large input, both check along random directions.
+    return lambda: torch.autograd.gradcheck(lambda x: rosenbrock(x).sum(), x, fast_mode=n > 100)
 
 
 @feature("`save` and `load`", "PyTorch", "20-50-5 × 1", "2000-2000-10 × 1")

@@ -16,7 +16,7 @@ def chain(n):
     def f(x):
         y = x
         for _ in range(n):
-            y = y * 0.999 + x
+            y = y * x + 0.25
         return y
 
     return ag.grad(f), (0.5,)

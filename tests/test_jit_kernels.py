@@ -152,7 +152,7 @@ def test_products_of_every_number_of_vectors(rows, dtype, target):
     rng, lanes = np.random.default_rng(0), target.lanes(np.dtype(dtype)) if target else 4
     x = rng.normal(size=(rows, 3)).astype(dtype)
     matrices = [rng.normal(size=(3, count * lanes - count % 2)).astype(dtype) for count in range(1, 18)]
-    for got, matrix in zip(ag.jit(lambda x, matrices: [x @ matrix for matrix in matrices])(x, matrices), matrices):
+    for got, matrix in zip(ag.jit(lambda x, matrices: [x @ b for b in matrices])(x, matrices), matrices):
         np.testing.assert_allclose(got, x @ matrix, atol=1e-5)
 
 

@@ -65,7 +65,7 @@ class Layer:
 class Anatomy:
     """A graph, with its parts sorted out. `right` holds the true gradient of every tensor in it."""
 
-    def __init__(self, loss: Tensor, right: dict[Tensor, Value], given: list[Tensor], names: dict[Tensor, str]):
+    def __init__(self, loss: Tensor, right: dict[Tensor, Value], given: list[Tensor], names: dict[int, str]):
         self.loss, self.right, self.names = loss, right, names
         self.given = {t: k for k, t in enumerate(given)}  # Not a list: `==` on tensors compares their values.
         self.records = {node: _as_activation(node, self.given) for node in history(loss) if node in right}
@@ -187,7 +187,7 @@ class Anatomy:
         """A short name for formulas."""
         if not isinstance(t, Tensor):
             return "x" if np.ndim(t) else f"{t:g}"
-        if name := t.name or self.names.get(t):
+        if name := t.name or self.names.get(id(t)):
             return name
         if t.op is None:
             return " ".join(t.path) or (f"tensor {self.given[t] + 1}" if t in self.given else "a leaf")
@@ -203,7 +203,7 @@ class Anatomy:
         """Its scope, such as "layer 2", or else its name, with the op that made it."""
         if t.path:
             return " ".join(t.path)
-        record, name = self.records.get(t, t), t.name or self.names.get(t)
+        record, name = self.records.get(t, t), t.name or self.names.get(id(t))
         if t.op is None or not name:
             return self.label(t)
         return f"{name} = {record.op}({', '.join(self.label(x, 1) for x in record._inputs[:3])})"

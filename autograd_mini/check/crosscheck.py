@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -15,6 +14,7 @@ from ..context import IN_TRANSFORM, recording
 from ..tape import history
 from ..tensor import Tensor, value_of
 from ..values import Value, numeric
+from ..variables import callers_variables
 from .anatomy import Anatomy, multiple
 from .products import squeezed
 from .replay import WHOLE, Mistake, Replay
@@ -40,7 +40,7 @@ def cross_check(loss: Tensor, gradients: Mapping[Tensor, Any]) -> Report:
     'derivative_of_wrong_value'
     """
     right = _true_gradients(loss)
-    names = _variable_names()
+    names = callers_variables()
     theirs, single = _checked(gradients, right, names)
     with recording(IN_TRANSFORM), np.errstate(all="ignore"):
         graph = Anatomy(loss, right, list(theirs), names)
@@ -84,14 +84,7 @@ def _true_gradients(loss: Tensor) -> Arrays:
     return right
 
 
-def _variable_names() -> dict[Tensor, str]:
-    """What the caller of `cross_check` calls its tensors."""
-    frame = sys._getframe(2)
-    variables = [*frame.f_globals.items(), *frame.f_locals.items()]
-    return {t: name for name, t in variables if isinstance(t, Tensor) and not name.startswith("_")}
-
-
-def _checked(gradients: Mapping[Tensor, Any], right: Arrays, names: dict[Tensor, str]) -> tuple[Arrays, bool]:
+def _checked(gradients: Mapping[Tensor, Any], right: Arrays, names: dict[int, str]) -> tuple[Arrays, bool]:
     """The user's arrays in float64, and whether any was less precise."""
     if not isinstance(gradients, Mapping) or not gradients:
         raise ValueError("Give your gradients as a dict from tensors to arrays, such as {w: dw, b: db}.")
@@ -99,7 +92,7 @@ def _checked(gradients: Mapping[Tensor, Any], right: Arrays, names: dict[Tensor,
     for k, (t, g) in enumerate(gradients.items()):
         if not isinstance(t, Tensor):
             raise TypeError(f"The keys must be the tensors themselves, as in {{w: dw}}, not {t!r}.")
-        name = t.name or names.get(t) or f"tensor {k + 1}"
+        name = t.name or names.get(id(t)) or f"tensor {k + 1}"
         if t not in right:
             raise ValueError(
                 f"The loss does not depend on {name}, or it has requires_grad=False. Pass the very tensor that "

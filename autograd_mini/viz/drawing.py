@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ..tensor import Tensor
+from ..variables import callers_variables
 from . import dot, layout, look
-from .names import callers_variables
 from .reading import Reader
 
 FORMATS = (".svg", ".png", ".pdf", ".dot")

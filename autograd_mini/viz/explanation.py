@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ..tensor import Tensor
+from ..variables import callers_variables
 from . import dot, latex, look, page, paths
 from .drawing import FORMATS, Drawing, checked_path
-from .names import callers_variables
 from .picture import Picture
 from .printing import Formula, join, name
 from .reading import Reader

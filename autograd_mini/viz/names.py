@@ -2,51 +2,14 @@
 
 from __future__ import annotations
 
-import inspect
 import re
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from ..tensor import Tensor
 from .look import subscript, visible
-
-LONGEST_LIST = 64
-
-
-def callers_variables() -> dict[int, str]:
-    """What the code that called `draw` or `explain` calls its tensors and arrays, by their `id`."""
-    frame = sys._getframe(2)
-    local = frame.f_locals
-    variables = [(k, x) for k, x in [*local.items(), *frame.f_globals.items()] if _is_users(str(k))]
-    # Before Python 3.13 that was a snapshot, which would keep the caller's tensors alive after `del`.
-    if type(local) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED and sys.getrefcount(local) <= 3:
-        local.clear()
-    names: dict[int, str] = {}
-    for name, x in variables:
-        if type(x) is np.ndarray or isinstance(x, Tensor):
-            names.setdefault(id(x), str(name))
-    for name, x in variables:
-        for key, item in _items(str(name), x, depth=2):
-            names.setdefault(id(item), key)
-    return names
-
-
-def _is_users(variable: str) -> bool:
-    """A notebook keeps old results in `_` and `Out`."""
-    return variable.isidentifier() and not variable.startswith("_") and variable != "Out"
-
-
-def _items(name: str, x: Any, depth: int) -> Iterator[tuple[str, Tensor]]:
-    if type(x) in (list, tuple, dict) and len(x) <= LONGEST_LIST and depth:
-        for key, item in list(x.items() if type(x) is dict else enumerate(x)):
-            label = key if isinstance(key, str) else f"{name}[{key}]"
-            if not isinstance(item, Tensor):
-                yield from _items(label, item, depth - 1)
-            elif not item.path:  # W₁ says more than parameters[0].
-                yield label, item
 
 
 class Names:
