@@ -94,18 +94,19 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], method: s
     recorded: list[bool] = []
     args, options = _values(args, recorded), dict(zip(kwargs, _values(tuple(kwargs.values()), recorded)))
     name = function.__name__ + ("" if method == "__call__" else f".{method}")
+    name = name if isinstance(function, np.ufunc) and not hasattr(np, function.__name__) else f"np.{name}"  # SciPy's
     if any(recorded) and function.__name__ not in NO_DERIVATIVE:
         if ours is not None:
             raise TypeError(
-                f"np.{name} cannot write a recorded result into an array. Write `a = a + t`, not `a += t`; "
+                f"{name} cannot write a recorded result into an array. Write `a = a + t`, not `a += t`; "
                 "or, to leave the tape, use t.data."
             )
         raise TypeError(
-            f"np.{name} has no derivative rule, so it would take this tensor off the tape. Write it with `ag` "
+            f"{name} has no derivative rule, so it would take this tensor off the tape. Write it with `ag` "
             "functions, or make it an op with ag.primitive. To leave the tape, use t.data or t.item()."
         )
     if writes_to_tensor:
-        raise TypeError(f"np.{name} cannot write into a tensor. Use t.at[i].add(v), or write into t.data.")
+        raise TypeError(f"{name} cannot write into a tensor. Use t.at[i].add(v), or write into t.data.")
     return getattr(function, method)(*args, **options)
 
 

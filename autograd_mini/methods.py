@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 import numpy as np
 
@@ -59,6 +59,9 @@ class Methods:
 
     def __divmod__(self, other: Any) -> tuple[Any, Tensor]:
         return self // other, self % other
+
+    def __xor__(self, other: Any) -> NoReturn:
+        raise TypeError("In Python ^ is not a power. Write x ** 2.")
 
     def __matmul__(self, other: Any) -> Tensor:
         return apply(ops.matmul, (self, other))

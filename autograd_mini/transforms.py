@@ -146,6 +146,8 @@ def _seed(output: Tensor, seed: Any) -> Value:
 
 
 def _call(f: Function, argnums: Argnums, args: tuple[Any, ...], kwargs: dict[str, Any], has_aux: bool) -> Call:
+    if not callable(f):
+        raise TypeError(f"Pass the function itself, not a {type(f).__name__}. For a result, use result.backward().")
     places = [argnums] if isinstance(argnums, int) else list(argnums)
     if not all(-len(args) <= i < len(args) for i in places) or len({i % len(args) for i in places}) < len(places):
         raise TypeError(f"argnums={argnums} must pick different arguments among the {len(args)} given by position.")

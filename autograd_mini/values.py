@@ -15,6 +15,7 @@ Value: TypeAlias = Any
 Shape: TypeAlias = tuple[int, ...]
 
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+REAL = (numbers.Real, np.bool_)
 
 
 class Abstract:
@@ -59,17 +60,28 @@ def numeric(data: Any) -> Value:
         return data.copy()
     if hasattr(data, "filled") and np.ma.is_masked(data):
         raise ValueError("A masked array would lose its mask: fill it first, with .filled(value).")
+    if hasattr(data, "iloc") and data.ndim == 2 and _is_mixed(data.dtypes):
+        return data.to_numpy(np.float64, na_value=np.nan)  # NumPy would make an object of each number.
     try:
         array = np.asarray(data)
     except ValueError as error:
         raise ValueError("The rows have different lengths: pad them, or use one tensor a row.") from error
     if array.dtype.kind in "biuf":
         return array
-    # A DataFrame with columns of several types comes as an array of objects.
-    for item in array.flat:
-        if not isinstance(item, numbers.Real | np.bool_) or array.dtype.kind != "O":
-            raise TypeError(f"Expected real numbers, but found {item!r}: convert or drop it first.")
+    if array.dtype.kind == "O" and all(issubclass(kind, REAL) for kind in set(map(type, array.flat))):
+        return array.astype(np.float64)
+    for place, item in np.ndenumerate(array):
+        if not isinstance(item, REAL) or array.dtype.kind != "O":
+            column = f" in column {data.columns[place[1]]!r}" if hasattr(data, "columns") else ""
+            found = f"{item!r} at {list(place)}{column}" if place else repr(item)
+            raise TypeError(f"Expected real numbers, but found {found}: convert or drop it first.")
     return array.astype(np.float64)
+
+
+def _is_mixed(dtypes: Any) -> bool:
+    """Whether a DataFrame's columns all hold numbers, but NumPy has no one type for them."""
+    kinds = {dtype.kind for dtype in dtypes}
+    return kinds <= set("biuf") and ({"b"} < kinds or not all(isinstance(dtype, np.dtype) for dtype in dtypes))
 
 
 def real(x: Value) -> Value:

@@ -43,6 +43,11 @@ class Linear(Module):
         self.weight = ag.Tensor(rng.uniform(-limit, limit, (outputs, inputs)), dtype=dtype)
         self.bias = ag.Tensor(np.zeros(outputs), dtype=dtype) if bias else None
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("weight", "bias") and not isinstance(value, ag.Tensor | None):
+            raise TypeError(f"A layer's {name} is a Tensor. To set its numbers, write layer.{name}.data = values.")
+        super().__setattr__(name, value)
+
     def forward(self, x: Any) -> Any:
         weight = self.weight
         if type(x) is not ag.Tensor:
@@ -52,8 +57,9 @@ class Linear(Module):
             x, shape = x.reshape(1, -1), (1, x.size)
         if shape[-1] != weight.shape[1]:
             raise ValueError(
-                f"This layer takes {weight.shape[1]} inputs a sample, but was given shape {shape}. Rows are "
-                "samples: transpose data that has them in columns, and use x.reshape(-1, 1) for one feature."
+                f"This layer takes {weight.shape[1]} inputs a sample, but was given {shape[-1]}, in a batch of shape "
+                f"{shape}. Rows are samples: transpose data that has them in columns, and use "
+                "np.reshape(x, (-1, 1)) for one feature."
             )
         if x.dtype != weight.dtype:
             x = x.astype(weight.dtype)

@@ -158,7 +158,8 @@ def _reduced(shape: Shape, reduction: str, sample_axis: Any, class_axis: int | N
         if sample_axis is ... and len(shape) == 1 and shape[0] > 1 and reduction == "mean":
             raise ValueError(
                 f"A prediction of shape {shape} may be {shape[0]} samples or one sample's outputs, so its mean "
-                "is ambiguous. Pass sample_axis=0 for the first, or sample_axis=None for the second."
+                "is ambiguous. For the first, reshape it to (-1, 1) or pass sample_axis=0. For the second, pass "
+                "sample_axis=None."
             )
         axis = _checked_axis(shape, sample_axis)
         over, n = tuple(i for i in range(len(shape)) if i != axis), shape[axis]

@@ -22,6 +22,8 @@ def accuracy(y: Any, d: Any) -> float:
     0.5
     """
     y, d = targets.as_prediction(y), plain(targets.as_target(d))
+    if y.ndim == 1 and d.ndim == 2 and len(y) == len(d) > 1 and d.shape[1] > 1:
+        raise ValueError("accuracy takes the model's outputs first, and then the labels.")
     scores = plain(y)
     if ag.violated(np.isnan(scores)):
         raise ValueError("The predictions have NaN, so they have no accuracy.")

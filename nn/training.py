@@ -24,13 +24,17 @@ Loss = Callable[[Any, Any], Any]
 
 ROWS_AT_ONCE = 2**17  # When nothing happens between epochs, several go through one native loop.
 EVALUATION_BATCH = 4096
+STEPS_A_COMPILATION, MOST_WASTED = 200, 5  # Compiling takes about as long as this many eager steps.
 
 
 def _step(rows: Any, *, x: Any, d: Any, model: Module, loss: Loss, optimizer: Optimizer, l2: float | None) -> Any:
     optimizer.zero_grad()
-    error = loss(model(x[rows]), d[rows])
+    y, targets = model(x[rows]), d[rows]
+    error = loss(y, targets)
     if not isinstance(error, ag.Tensor):
         raise TypeError("The loss must be a tensor that was computed from the model's output, with `ag` functions.")
+    if not datasets.is_built_in(loss):
+        datasets.refuse_broadcast(y, targets, error)
     (error if l2 is None else error + l2_penalty(model, l2)).backward()
     optimizer.step()
     return error.item()
@@ -56,14 +60,18 @@ class Trainer:
 
     def __init__(self, batch_size: int, **shared: Any) -> None:
         self.batch_size, self.shared, self.compiled = batch_size, shared, True
+        self.wasted = 0  # epochs in a row that took longer to compile than to run eagerly
+
+    def give_up(self, reason: object) -> None:
+        self.compiled = False
+        warnings.warn(f"fit is running without compiling, which is slower. {reason}", stacklevel=_depth())
 
     def either(self, compiled: Callable[..., Any], plain: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if self.compiled:
             try:
                 return compiled(*args, **kwargs)
             except ag.JitError as error:
-                self.compiled = False
-                warnings.warn(f"fit is running without compiling, which is slower. {error}", stacklevel=_depth())
+                self.give_up(error)
         return plain(*args, **kwargs)
 
     def steps(self, batches: Any) -> Any:
@@ -74,6 +82,14 @@ class Trainer:
 
     def epochs(self, orders: Any) -> list[float]:
         """Train on each order of the samples in turn, and give each epoch's mean loss."""
+        traces, losses = _compiled_steps.step.traces, self._epochs(orders)
+        is_wasted = _compiled_steps.step.traces > traces and orders.size < STEPS_A_COMPILATION * self.batch_size
+        self.wasted = self.wasted + 1 if is_wasted else 0
+        if self.compiled and self.wasted == MOST_WASTED:
+            self.give_up("A setting changes on every epoch. Keep it in a tensor, and change that tensor's .data.")
+        return losses
+
+    def _epochs(self, orders: Any) -> list[float]:
         (count, samples), size = orders.shape, self.batch_size
         whole = samples - samples % size
         if whole == samples:
@@ -89,9 +105,10 @@ class Trainer:
 
     def evaluate(self, x: Any, d: Any) -> float:
         model, loss, total = self.shared["model"], self.shared["loss"], 0.0
+        size = EVALUATION_BATCH if datasets.is_built_in(loss) else len(x)  # Only a mean can be taken in parts.
         with _in_mode(model, training=False):
-            for start in range(0, len(x), EVALUATION_BATCH):
-                batch = x[start : start + EVALUATION_BATCH], d[start : start + EVALUATION_BATCH]
+            for start in range(0, len(x), size):
+                batch = x[start : start + size], d[start : start + size]
                 total += self.either(_compiled_error, _error, *batch, model, loss) * len(batch[0])
         return total / len(x)
 
@@ -129,6 +146,8 @@ def fit(
     _check_settings(model, loss, epochs, batch_size, l2)
     if optimizer is not None and not isinstance(optimizer, Optimizer):
         raise TypeError(f"Make the optimizer first, as in nn.Adam(model.parameters(), lr=0.01). Got {optimizer!r}.")
+    if validation is not None:
+        datasets.check_columns(x, _pair(validation)[0])
     x, d = datasets.checked(x, d, "training")
     held_out = None if validation is None else datasets.checked(*_pair(validation), "validation")
     with _in_mode(model, training=False):
@@ -144,7 +163,7 @@ def fit(
             alone = on_epoch is not None or held_out is not None
             count = 1 if alone else min(epochs - len(history.loss), max(1, ROWS_AT_ONCE // len(x)))
             orders = np.tile(np.arange(len(x)), (count, 1))
-            with _kept_finite(optimizer):
+            with _kept_finite(optimizer), _in_mode(model, training=True):  # `on_epoch` may have called eval().
                 history.loss += trainer.epochs(rng.permuted(orders, axis=1) if shuffle else orders)
             if held_out is not None:
                 history.val_loss.append(trainer.evaluate(*held_out))

@@ -188,3 +188,76 @@ def test_accuracy():
     assert nn.accuracy(logits, [0, 1, 1, 1]) == nn.accuracy(ag.sigmoid(logits), [0, 1, 1, 1]) == 0.75
     with pytest.raises(ValueError, match="out of range"):
         nn.accuracy(scores, [0, 1, 2, 0])
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [lambda y, d: ag.abs(y - d).mean(), lambda y, d: (ag.exp(y) - 2 * d * y).mean()],
+    ids=["absolute", "poisson"],
+)
+def test_a_users_loss_may_not_broadcast_the_targets(loss):
+    model = nn.Linear(4, 1, seed=0)
+    before = model.state_dict()
+    with pytest.raises(ValueError, match="compares each with all"):
+        nn.fit(model, X, pd.Series(X[:, 0]), loss=loss)
+    np.testing.assert_array_equal(model.weight.data, before["weight"])
+    assert nn.fit(model, X, X[:, 0], loss=lambda y, d: loss(y.ravel(), d), epochs=2).loss[1] < 10
+    assert nn.fit(model, X, X[:, 0], loss=lambda y, d: loss(y, d[None, :]), epochs=2).loss[1] < 10
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [nn.squared_error, functools.partial(nn.squared_error, reduction="sum"), lambda y, d: ag.norm(y - d) / d.std()],
+)
+def test_the_validation_loss_is_that_of_the_whole_set(loss):
+    model, x = nn.Linear(1, 1, seed=0), np.linspace(0, 1, 2 * training.EVALUATION_BATCH + 7)[:, None]
+    history = nn.fit(model, x[:8], x[:8], loss=loss, validation=(x, x))
+    assert history.val_loss == [pytest.approx(loss(model(x), x).item())]
+
+
+def test_labels_in_another_order_are_pointed_out():
+    model, frame = nn.Linear(4, 1), pd.DataFrame(X, columns=list("abcd"))
+    with pytest.warns(UserWarning, match="paired by position"):
+        nn.fit(model, frame, frame.a[::-1], loss=nn.squared_error)
+    with pytest.raises(ValueError, match="columns in another order"):
+        nn.fit(model, frame, frame.a, loss=nn.squared_error, validation=(frame[list("bacd")], frame.a))
+
+
+@pytest.mark.parametrize(
+    ("column", "words"),
+    [
+        (pd.array([1, None, 3], "Int64"), r"NaN in row 1 \(7\), column 1 \('b'\)"),
+        ([1, "two", 3], r"'two' at \[1, 1\] in column 'b'"),
+    ],
+)
+def test_a_bad_cell_is_named_by_its_labels(column, words):
+    frame = pd.DataFrame({"a": [True, False, True], "b": column}, index=[5, 7, 9])
+    with pytest.raises((TypeError, ValueError), match=words):
+        nn.fit(nn.Linear(2, 1), frame, [1, 2, 3], loss=nn.squared_error)
+
+
+def test_eval_in_a_callback_does_not_switch_dropout_off():
+    def losses(callback):
+        model = nn.Sequential(nn.Dropout(0.5, seed=0), nn.Linear(4, 3, seed=0))
+        return nn.fit(
+            model, X, ONE_HOT, loss=nn.squared_error, epochs=3, seed=0, on_epoch=lambda _: callback(model)
+        ).loss
+
+    assert losses(lambda model: model.eval() and None) == losses(lambda model: None)
+
+
+def test_a_setting_that_changes_on_every_short_epoch_stops_being_compiled():
+    model, twin, settings = nn.Linear(4, 3, seed=0), nn.Linear(4, 3, seed=0), {"scale": 1.0}
+    scale = ag.Tensor(1.0, requires_grad=False)
+
+    def anneal(history):
+        settings["scale"] *= 0.9
+
+    def anneal_tensor(history):
+        scale.data *= 0.9
+
+    options = {"x": X, "d": ONE_HOT, "epochs": 9, "seed": 0}
+    with pytest.warns(UserWarning, match="changes on every epoch"):
+        nn.fit(model, loss=lambda y, d: settings["scale"] * nn.squared_error(y, d), on_epoch=anneal, **options)
+    nn.fit(twin, loss=lambda y, d: scale * nn.squared_error(y, d), on_epoch=anneal_tensor, **options)
+    assert_same_weights(model, twin)

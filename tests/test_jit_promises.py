@@ -280,3 +280,9 @@ print(f.describe())
 """
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True, text=True).stdout
     assert "0 steps in native code" in printed and "pip install llvmlite" in printed
+
+
+@pytest.mark.parametrize("f", [lambda w, s: (w * s).std(), lambda w, s: (s - w)[0], lambda w, s: np.add(w, s).mean()])
+def test_pandas_arithmetic_is_not_compiled_as_numpys(f):
+    with pytest.raises(ag.JitError, match="to_numpy"):
+        ag.jit(f)(2.0, pd.Series([1.0, np.nan, 4.0])[::-1])

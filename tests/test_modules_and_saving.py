@@ -94,7 +94,7 @@ def test_an_interrupted_save_leaves_the_old_file(tmp_path, monkeypatch):
         (lambda path: path.write_bytes(path.read_bytes()[:-5]), "truncated"),
         (lambda path: nn.save(nn.MLP([2, 3, 2]), path), r"layers.1.weight has shape \(2, 3\)"),
         (lambda path: nn.save(nn.MLP([2, 3]), path), "layers.1.bias is missing"),
-        (lambda path: save_file({}, path, {"autograd_mini_format": "2"}), "Upgrade"),
+        (lambda path: save_file({"w": np.ones(1)}, path, {"autograd_mini_format": "2"}), "Upgrade"),
     ],
 )
 def test_a_bad_file_leaves_the_model_untouched(tmp_path, spoil, words):

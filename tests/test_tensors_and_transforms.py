@@ -110,3 +110,18 @@ def test_a_strictly_typed_model_passes_mypy(tmp_path):
     command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", str(tmp_path / "model.py")]
     result = subprocess.run(command, capture_output=True, text=True, cwd=Path(ag.__file__).parent.parent)
     assert result.returncode == 0, result.stdout
+
+
+@pytest.mark.parametrize(
+    ("slip", "words"),
+    [
+        (lambda t: t ^ 2, r"x \*\* 2"),
+        (lambda t: ag.max(t, t), r"maximum\(a, b\)"),
+        (lambda t: np.min(t, 0.0), r"minimum\(a, b\)"),
+        (lambda t: ag.grad(t)(1.0), "the function itself"),
+        (lambda t: setattr(nn.Linear(1, 1), "weight", [[1.0]]), r"weight\.data = "),
+    ],
+)
+def test_a_slip_names_its_fix(slip, words):
+    with pytest.raises(TypeError, match=words):
+        slip(ag.Tensor(2.0))

@@ -105,7 +105,8 @@ class Compiled(Generic[P, R]):
             self.retraces = 0
             raise JitError(
                 f"This function was traced again on each of its last {MOST_RETRACES} calls, because {miss.cause} keeps "
-                "changing. Pass a changing number as a float or NumPy argument, or keep it in an array or a tensor."
+                "changing. Pass a changing number as a float or NumPy argument, or keep it in an array or a tensor. "
+                "Pass a DataFrame's columns as arrays."
             )
         version = without_collecting(lambda: Version(record(self.function, args, kwargs)))
         self.traces += 1

@@ -41,7 +41,7 @@ PYTHON_NUMBERS = (float, int, bool)
 
 
 def elementwise(trace: Trace, ufunc: Any, inputs: tuple[Any, ...], compute: Callable[..., Any]) -> Any:
-    xs = [x if isinstance(x, Tracer) else trace.lift(x) for x in inputs]
+    xs = [x if isinstance(x, Tracer) else _operand(trace, x) for x in inputs]
     values = [x.value for x in xs]
     value = compute(*values)
     nodes, program = [x.node for x in xs], trace.program
@@ -63,6 +63,15 @@ def elementwise(trace: Trace, ufunc: Any, inputs: tuple[Any, ...], compute: Call
     if weak and name in ("divide", "power", "floor_divide", "remainder"):
         violated(~np.isfinite(result))  # Where NumPy gives infinity or NaN, Python raises.
     return result
+
+
+def _operand(trace: Trace, x: Any) -> Tracer:
+    if hasattr(x, "to_numpy"):
+        raise NeedsNumbers(
+            f"Arithmetic on a {type(x).__name__} goes by labels and skips NaN, which compiled code cannot. "
+            f"Use its .to_numpy().{here()}"
+        )
+    return trace.lift(x)
 
 
 def _matmul(trace: Trace, a: Tracer, b: Tracer, value: Any) -> Node:

@@ -140,6 +140,9 @@ class Tracer(Abstract):
     def tolist(self) -> Any:
         return [row.tolist() for row in self] if self.ndim else self.item()
 
+    def clip(self, min: Any = None, max: Any = None, **options: Any) -> Any:
+        return np.clip(self, min, max, **options)
+
     def conj(self) -> Any:
         return np.conj(self) if self.dtype.kind == "c" else self
 
@@ -286,7 +289,7 @@ def concrete(x: Any) -> Any:
 
 
 METHODS = frozenset(
-    """sum mean max min prod any all var std argmax argmin argsort cumsum cumprod clip dot round ravel squeeze
+    """sum mean max min prod any all var std argmax argmin argsort cumsum cumprod dot round ravel squeeze
     swapaxes diagonal repeat take""".split()  # noqa: SIM905
 )
 OPERATORS = {

@@ -135,7 +135,7 @@ class Version:
         ref, name = self._place(node, may_bind)
         self.inputs[node] = ref
         if ref.buffer.kind == BOUND:
-            self.before.append(f"bind({name}, np.require({source}, {self.watch.constant(node.dtype)}, 'CA'))")
+            self.before.append(f"bind({name}, np.require({source}, {self.watch.constant(node.dtype)}, ['C', 'A']))")
         else:
             self.before.append(f"{name}[{'...' if node.shape else '()'}] = {source}")
         return ref

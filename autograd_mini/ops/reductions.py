@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..dispatch import differentiable, implements
 from ..tape import Op, primitive
+from ..tensor import Tensor
 from ..values import Value
 from .indexing import along
 from .selection import where
@@ -135,18 +136,24 @@ def mean(x: Value, axis: Axis = None, dtype: Any = None, *, keepdims: bool = Fal
     return _mean(as_type(x, dtype), axis=axis, keepdims=keepdims)
 
 
+def _checked(axis: Any, other: str) -> Any:
+    if isinstance(axis, Tensor | float):
+        raise TypeError(f"The second argument of {other[:3]} is an axis. To compare two values, use {other}(a, b).")
+    return axis
+
+
 @implements(np.max, np.amax)
 @differentiable
 def max(x: Value, axis: Axis = None, *, keepdims: bool = False) -> Value:
     """The largest element. Ties share the gradient equally."""
-    return _max(x, axis=axis, keepdims=keepdims)
+    return _max(x, axis=_checked(axis, "maximum"), keepdims=keepdims)
 
 
 @implements(np.min, np.amin)
 @differentiable
 def min(x: Value, axis: Axis = None, *, keepdims: bool = False) -> Value:
     """The smallest element. Ties share the gradient equally."""
-    return _min(x, axis=axis, keepdims=keepdims)
+    return _min(x, axis=_checked(axis, "minimum"), keepdims=keepdims)
 
 
 @implements(np.prod)
