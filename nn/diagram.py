@@ -19,6 +19,7 @@ look = ag.Drawing.look
 MOST_UNITS = 32
 MOST_LAYERS = 10
 SIGNS = {"sigmoid": "σ"}
+OFF_FILL, OFF_WIRE = "#DDE1E7", "#B4BCC8"
 
 
 @dataclass
@@ -60,7 +61,7 @@ def draw_network(
             "draw_network draws layers that each feed only the next, as in an nn.MLP or nn.Sequential. For this "
             "model, use ag.draw(loss(model(x), d))."
         )
-    diagram = Diagram(layers, _picked(highlight, layers, max_units), max_units)
+    diagram = Diagram(layers, _picked(highlight, layers, max_units), _target(d, layers[-1].u.size), max_units)
     diagram.add_loss(error, getattr(loss, "__name__", "loss"), d)
     return ag.Drawing(diagram.finish(which))
 
@@ -75,6 +76,13 @@ def _one_sample(x: Any, d: Any, sample: int) -> tuple[Any, Any, str]:
     if d.shape[:1] != (count,):
         raise ValueError(f"x has {count} rows, but d has shape {d.shape}. Give one target for each row.")
     return x[[sample]], d[[sample]], f"row {sample % count} of a batch of {count}"
+
+
+def _target(d: Any, outputs: int) -> int | None:
+    """The output unit that a label or a one-hot row points to."""
+    if d.size == 1 < outputs and d.item() in range(outputs):
+        return int(d.item())
+    return int(d.argmax()) if d.size == outputs and np.count_nonzero(d) == 1 else None
 
 
 def _picked(highlight: Any, layers: list[LayerFlow], max_units: int) -> tuple[int, int] | None:
@@ -96,8 +104,10 @@ def _picked(highlight: Any, layers: list[LayerFlow], max_units: int) -> tuple[in
 class Diagram:
     """Everything has a fixed place, in points, with y running down from the middle of the columns."""
 
-    def __init__(self, layers: list[LayerFlow], picked: tuple[int, int] | None, max_units: int) -> None:
-        self.layers, self.picked = layers, picked
+    def __init__(
+        self, layers: list[LayerFlow], picked: tuple[int, int] | None, target: int | None, max_units: int
+    ) -> None:
+        self.layers, self.picked, self.target = layers, picked, target
         self.values = [layers[0].x[0], *(layer.z[0] for layer in layers)]
         self.graph = look.blank("network", layout="neato", inputscale="72", outputorder="edgesfirst")
         self.columns = [self._column(layer, max_units) for layer in self._shown_layers()]
@@ -113,6 +123,7 @@ class Diagram:
         if self.labelled:
             fan = max(min(pair) for pair in itertools.pairwise(sizes))
             self.across = (self.diameter / 2 + 90) * (fan + 1)
+            self.down += 70 * (fan == 3)
         else:
             self.across = max(min(1.6 * self.down * self.tallest / (len(self.columns) - 1), 480), self.diameter + 70)
         # Where δ spans powers of ten, the eye needs more than digits to see it fade.
@@ -139,10 +150,18 @@ class Diagram:
         size = len(self.values[layer])
         if size <= max_units:
             return Column(layer, list(range(size)))
-        first = list(range(max_units - 1))
-        if self.picked is not None and self.picked[0] == layer and first[-1] < self.picked[1] < size - 1:
-            first[-1] = self.picked[1]
-        return Column(layer, [*first, None, size - 1])
+        wanted = [self.picked[1]] if self.picked is not None and self.picked[0] == layer else []
+        wanted += [self.target] if self.target is not None and layer == len(self.layers) else []
+        shown = sorted(list(dict.fromkeys([*wanted, 0, size - 1, *range(max_units)]))[:max_units])
+        units: list[int | None] = []
+        for before, unit in itertools.pairwise([-1, *shown, size]):
+            units += [None, unit] if unit > before + 1 else [unit]
+        return Column(layer, units[:-1])
+
+    def _is_off(self, layer: int, unit: int) -> bool:
+        """Whether a unit passes nothing in either direction, as a ReLU with u ≤ 0 does."""
+        flow = self.layers[layer - 1]
+        return layer > 0 and flow.z[0, unit] == flow.slope[0, unit] == flow.delta[0, unit] == 0
 
     def _name(self, layer: int, unit: int) -> str:
         letter = "x" if layer == 0 else "y" if layer == len(self.layers) else "z"
@@ -183,11 +202,13 @@ class Diagram:
         for row, unit in enumerate(column.units):
             y = (row - (len(column.units) - 1) / 2) * self.down
             if unit is None:
-                more = f"{count - len(column.units) + 1:,} more"
-                self._text(f"gap{layer}", x, y, [("⋮", look.INK), (more, look.FAINT)])
+                around: list[Any] = [-1, *column.units, count]
+                name = f"gap{layer}" + f"_{row}" * (None in column.units[:row])
+                more = f"{around[row + 2] - around[row] - 1:,} more"
+                self._text(name, x, y, [("⋮", look.INK), (more, look.FAINT)])
                 continue
             self.places[layer, unit] = x, y
-            chosen = self.picked == (layer, unit)
+            chosen, off = self.picked == (layer, unit), self._is_off(layer, unit)
             self._text(
                 f"unit{layer}_{unit}",
                 x,
@@ -197,9 +218,9 @@ class Diagram:
                 fixedsize="true",
                 width=f"{(self.diameter if layer else inputs) / 72:.2f}",
                 height=f"{(self.height if layer else min(inputs, self.height)) / 72:.2f}",
-                style="filled",
-                color=look.INK,
-                fillcolor=look.HIGHLIGHT if chosen else self._shade(layer, unit),
+                style="filled,dashed" if off else "filled",
+                color=look.LINE if off else look.INK,
+                fillcolor=look.HIGHLIGHT if chosen else OFF_FILL if off else self._shade(layer, unit),
                 penwidth="3" if chosen else "1.3",
             )
             if self.labelled and flow is not None and flow.bias is not None:
@@ -222,11 +243,12 @@ class Diagram:
         along = 1 / (right + 1) if left >= right else left / (left + 1)
         for i, j in pairs:
             weight, back = flow.weight[j, i], self.picked == (before.layer, i)
+            off = self._is_off(before.layer, i) or self._is_off(column.layer, j)
             share = abs(weight) / largest if 0 < largest < np.inf else 0
             self.graph.edge(
                 f"unit{before.layer}_{i}",
                 f"unit{column.layer}_{j}",
-                color=look.BACKWARD if back else look.LINE,
+                color=OFF_WIRE if off else look.BACKWARD if back else look.LINE,
                 dir="back" if back else "forward" if self.labelled else "none",
                 style="dashed" if weight < 0 else "solid",
                 penwidth=f"{0.7 + share * (3.3 if self.labelled or back else 2):.1f}",
@@ -234,7 +256,8 @@ class Diagram:
             )
             if self.labelled:
                 start, end = np.array(self.places[before.layer, i]), np.array(self.places[column.layer, j])
-                x, y = start + along * (end - start)
+                # Nine labels in one stack would hide their wires, so every other one goes to the far end.
+                x, y = start + (1 - along if left == right == 3 and (i + j) % 2 else along) * (end - start)
                 self._parameter(f"w{column.layer}_{j}_{i}", x, y, weight, flow.delta[0, j] * flow.x[0, i])
 
     def add_loss(self, error: float, name: str, d: Any) -> None:
@@ -244,8 +267,8 @@ class Diagram:
         x = (len(self.columns) - 1) * self.across + self.diameter / 2
         heading = f" E = {name.replace('_', ' ') if name.isidentifier() else 'loss'} "
         rows = [(heading, look.INK, look.RESULT), (look.number(error), look.VALUE, look.PAPER)]
-        if d.size == 1 and outputs > 1:
-            rows.append((f"target: {self._name(last, int(d.item()))}", look.FAINT, look.PAPER))
+        if self.target is not None and not self.has_targets:
+            rows.append((f"target: {self._name(last, self.target)}", look.FAINT, look.PAPER))
         self._card("loss", x + 190 + look.width(heading, look.LARGE - 2) / 2, 0, *rows)
         for unit in units:
             start = f"unit{last}_{unit}"
@@ -276,6 +299,7 @@ class Diagram:
     def finish(self, which: str) -> str:
         keys = [("activation", look.VALUE, look.PAPER), ("δ = ∂E/∂(weighted sum u)", look.GRADIENT, look.GRADIENT_FILL)]
         keys += [("∇ = ∂E/∂w = δ × input", look.GRADIENT, look.GRADIENT_FILL)] * self.labelled
+        keys += [("switched off: f′(u) = 0", look.INK, OFF_FILL)] * any(self._is_off(*unit) for unit in self.places)
         notes = ["thickness = |w|", "dashed = negative w", *["darker = larger |δ|"] * bool(self.shades)]
         notes += ["d = target" * self.has_targets, which]
         self.graph.attr(label=look.legend(keys, [";   ".join(filter(None, notes))], self._worked_delta()))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -24,11 +25,16 @@ look = ag.Drawing.look
 STEEP = 100  # How many times smaller or larger δ must be at the first layer than at the last.
 ENOUGH_SAMPLES = 16  # With fewer, half of a healthy ReLU layer may be off by chance.
 ADVICE = {
-    "vanishing": "The early layers will hardly learn. Try relu or tanh, larger initial weights, or fewer layers.",
+    "vanishing": "The early layers will hardly learn. Try {}larger initial weights, or fewer layers.",
     "exploding": "A step will throw the early layers far off. Try smaller initial weights, and scale the inputs.",
-    "dead units": "They pass no gradient back. Try a lower learning rate or leaky_relu, and scale the inputs.",
+    "dead units": "They pass no gradient back. Try {}a lower learning rate, and scale the inputs.",
     "no gradient": "δ is 0 at the last layer: the loss is at its minimum, or the output has saturated.",
     "healthy": "Every layer gets a gradient.",
+}
+# What to try in place of an activation.
+BETTER = {
+    "vanishing": {"sigmoid": "relu or tanh, ", "tanh": "relu, "},
+    "dead units": {"relu": "leaky_relu or ", "sigmoid": "smaller weights or ", "tanh": "smaller weights or "},
 }
 
 
@@ -52,6 +58,11 @@ def measure(model: Module, x: Any, d: Any, loss: Callable[..., Any]) -> tuple[li
     """Each layer's numbers and the loss, with dropout off. The model and its `.grad`s are left as they were."""
     if not isinstance(model, Module):
         raise TypeError(f"Expected an nn.Module, not {type(model).__name__}. For any other graph, use ag.draw.")
+    if not callable(loss):
+        raise TypeError(
+            f"loss must be the function itself, not {type(loss).__name__}. Pass nn.squared_error, "
+            "nn.softmax_cross_entropy or another function of (y, d), with no quotes and no brackets."
+        )
     found: list[tuple[list[LayerFlow], float]] = []
 
     def run(one: ag.Tensor) -> ag.Tensor:
@@ -92,16 +103,25 @@ def _layers(y: ag.Tensor, error: ag.Tensor) -> list[LayerFlow]:
     if not records:
         raise ValueError("This model has no nn.Linear layer on the tape, so it has no δ. Use ag.draw on its loss.")
     deltas = ag.gradients(error, [record.output for record in records])
+    names = _numbered([" / ".join(u.path) or f"layer {i}" for i, (_, _, u) in enumerate(records, 1)])
     layers = []
     for i, ((_, (x, weight, *bias), u), delta) in enumerate(zip(records, deltas)):
         z = records[i + 1].inputs[0] if i + 1 < len(records) else y
         follows = origins(z) == {i} and z.shape == u.shape
         slope = _array(ag.gradients(z, [u], np.ones(z.shape))[0]) if follows else None
         activation = "identity" if z is u else steps.get((id(u), id(z)), "f")
-        name = " / ".join(u.path) or f"layer {i + 1}"
         arrays = _array(weight), _array(bias[0]) if bias else None, _array(x), _array(u), _array(z), _array(delta)
-        layers.append(LayerFlow(name, *arrays, slope, activation, origins(x) == {i - 1}))
+        layers.append(LayerFlow(names[i], *arrays, slope, activation, origins(x) == {i - 1}))
     return layers
+
+
+def _numbered(names: list[str]) -> list[str]:
+    """A layer that is used again and again gets the number of each use."""
+    uses, so_far, numbered = Counter(names), Counter[str](), []
+    for name in names:
+        so_far[name] += 1
+        numbered.append(name if uses[name] == 1 else f"{name} (step {so_far[name]})")
+    return numbered
 
 
 def _array(t: Any) -> Any:
@@ -119,6 +139,7 @@ class GradientFlow:
     norms: list[float]
     dead: list[float]
     verdict: str
+    activations: tuple[str, ...] = ()  # Of the hidden layers.
 
     @property
     def message(self) -> str:
@@ -132,7 +153,8 @@ class GradientFlow:
         elif len(self.norms) > 1 and self.norms[-1]:
             ratio = look.number(self.norms[0] / self.norms[-1])
             evidence = f"δ at {self.names[0]} is {ratio} times that at {self.names[-1]}. "
-        return f"{self.verdict}: {evidence}{ADVICE[self.verdict]}"
+        swaps = [swap for name, swap in BETTER.get(self.verdict, {}).items() if name in self.activations]
+        return f"{self.verdict}: {evidence}{ADVICE[self.verdict].format(*swaps, '')}"
 
     def __repr__(self) -> str:
         powers = [math.log10(norm) for norm in self.norms if 0 < norm < math.inf]
@@ -151,16 +173,30 @@ class GradientFlow:
         shown = np.where((norms > 0) & np.isfinite(norms), norms, np.nan)
         colour = None if label else look.BACKWARD
         ax.plot(layers, shown, "o-", color=colour, linewidth=2.5, label=label and f"{label}: {self.verdict}")
-        for layer, norm in zip(layers[np.isnan(shown)], norms[np.isnan(shown)]):  # A log scale has no place for these.
-            ax.text(layer, 0.03, look.number(norm), transform=ax.get_xaxis_transform(), ha="center", color=look.ALARM)
+        self._mark(ax, ax.lines[-1].get_color())
         if not np.isnan(shown).all():
             ax.set_yscale("log")
         ax.set(xlabel="layer  (the gradient flows from right to left)", ylabel="‖δ‖")
         ax.set_xlim(0.5, max(len(layers) + 0.5, ax.get_xlim()[1]))
-        ax.set_title("Gradient flow" if label else f"Gradient flow: {self.verdict}")
+        where = f" in {self.names[int(np.argmax(self.dead))]}" * (self.verdict == "dead units")
+        ax.set_title("Gradient flow" if label else f"Gradient flow: {self.verdict}{where}")
         if label:
             ax.legend(frameon=False)
         return ax
+
+    def _mark(self, ax: Axes, colour: Any) -> None:
+        """Shade the dead layers, and put at the edge the norms for which a log scale has no place."""
+        edge, roomy = ax.get_xaxis_transform(), len(self.norms) <= 8
+        for layer, (norm, dead) in enumerate(zip(self.norms, self.dead), 1):
+            if self.verdict == "dead units" and dead >= 0.5:
+                ax.axvspan(layer - 0.47, layer + 0.47, color=look.ALARM, alpha=0.12, linewidth=0)
+                text, turn = (f"{dead:.0%}\ndead", 0) if roomy else (f"{dead:.0%} dead", 90)
+                ax.text(layer, 0.5, text, transform=edge, ha="center", color=look.ALARM, size=15, rotation=turn)
+            if not 0 < norm < math.inf:
+                height, marker, beside = (0.04, "v", 0.1) if norm == 0 else (0.96, "^", 0.84)
+                ax.plot(layer, height, marker, transform=edge, color=colour, markersize=11, scaley=False)
+                text = "δ = " * roomy + look.number(norm)
+                ax.text(layer, beside, text, transform=edge, ha="center", color=look.ALARM, size=15 if roomy else 12)
 
 
 def gradient_flow(model: Module, x: Any, d: Any, loss: Callable[..., Any]) -> GradientFlow:
@@ -187,4 +223,5 @@ def gradient_flow(model: Module, x: Any, d: Any, loss: Callable[..., Any]) -> Gr
         verdict = "no gradient"
     else:
         verdict = "vanishing" if norms[0] * STEEP < norms[-1] else "healthy"
-    return GradientFlow([layer.name for layer in layers], norms, dead, verdict)
+    activations = tuple(layer.activation for layer in layers[:-1])
+    return GradientFlow([layer.name for layer in layers], norms, dead, verdict, activations)

@@ -41,6 +41,11 @@ class History:
 
 def axes(ax: Axes | None) -> Axes:
     """The axes given, or new ones with type large enough for a slide, for a plot against whole numbers."""
+    if ax is not None and not hasattr(ax, "xaxis"):
+        raise TypeError(
+            f"plot takes matplotlib axes, not {type(ax).__name__}. To write a file, use "
+            ".plot().figure.savefig('plot.png')."
+        )
     try:
         from matplotlib import pyplot, ticker
     except ImportError as error:

@@ -1,3 +1,5 @@
+import itertools
+import re
 import sys
 
 import numpy as np
@@ -48,6 +50,22 @@ def test_wide_layers_and_deep_middles_are_elided():
     assert deep["layers3"] == ["…", "23", "more"] and deep["title27"] == ["layer 27 (tanh)"]
 
 
+@pytest.mark.parametrize("target", [7, np.eye(10)[7]])
+def test_the_targets_unit_is_drawn_and_every_gap_is_counted(target):
+    shown = nodes(nn.draw_network(nn.MLP([4, 8, 10], seed=1), np.ones(4), target, nn.softmax_cross_entropy), "")
+    assert shown["unit2_7"][0] == "y₈"
+    assert [lines[1] for name, lines in shown.items() if name.startswith("gap2")] == ["4 more", "1 more"]
+
+
+def test_labels_leave_room_for_the_wires_and_units_that_are_off_are_grey():
+    model, x = nn.MLP([2, 3, 3, 2], "relu", seed=1), [0.8, 0.5]
+    source = nn.draw_network(model, x, 1, nn.softmax_cross_entropy).source
+    places = np.array(re.findall(r'id=w2_\w+ pos="(\S+),(\S+)!"', source), float)
+    assert len(places) == 9 and all(np.abs(a - b).max() > 110 for a, b in itertools.combinations(places, 2))
+    off = {f"{n}_{j}" for n, trace in enumerate(model.trace(x)[:2], 1) for j in np.flatnonzero(trace.u <= 0)}
+    assert off == set(re.findall(r"id=unit(\w+) .*filled,dashed", source)) and "switched off" in source
+
+
 def test_a_sequential_with_dropout_and_a_frozen_layer_under_no_grad():
     model = nn.Sequential(nn.Linear(2, 2, bias=False, seed=0), ag.relu, nn.Dropout(seed=0), nn.Linear(2, 1, seed=1))
     model[0].weight.requires_grad = False
@@ -77,6 +95,11 @@ def test_mistakes_name_the_fix():
         nn.draw_network(Residual(), x, d, nn.squared_error)
     with pytest.raises(ValueError, match=r"no nn\.Linear"):
         nn.gradient_flow(nn.Sequential(ag.tanh), x, d, nn.squared_error)
+    with pytest.raises(TypeError, match=r"nn\.squared_error"):
+        nn.draw_network(model, x, d, "mse")
+    for result in (nn.History([1.0]), nn.gradient_flow(model, x, d, nn.squared_error)):
+        with pytest.raises(TypeError, match="savefig"):
+            result.plot("a.png")
     with pytest.raises(ValueError, match="one number"):
         nn.gradient_flow(model, x, d, lambda y, d: nn.squared_error(y, d, reduction="none"))
 
@@ -110,6 +133,26 @@ def test_verdicts(activation, scale, bias, verdict):
     assert flow.verdict == verdict and str(flow).splitlines()[-1].startswith(verdict)
     ax = flow.plot(Figure().subplots())
     assert verdict in ax.get_title() and len(ax.lines[0].get_ydata()) == 7
+
+
+def test_the_plot_shows_which_layer_died():
+    model = nn.MLP([8] * 6, "relu", seed=0)
+    model.layers[2].bias.data -= 50
+    ax = nn.gradient_flow(model, *batch(8, 8), nn.squared_error).plot(Figure().subplots())
+    assert ax.get_title().endswith("dead units in layer 3")
+    assert [text.get_position()[0] for text in ax.texts if "dead" in text.get_text()] == [3, 4]
+
+
+@pytest.mark.parametrize(
+    ("activation", "advice"), [(ag.sigmoid, "relu or tanh"), (ag.tanh, "relu"), (ag.relu, "larger")]
+)
+def test_a_reused_layer_has_step_numbers_and_the_advice_fits_the_activation(activation, advice):
+    cell = nn.Linear(4, 4, seed=0)
+    cell.weight.data *= 0.1
+    cell.bias.data += 1
+    flow = nn.gradient_flow(nn.Sequential(*[cell, activation] * 5), *batch(4, 4), nn.squared_error)
+    assert flow.names == [f"layer 1 (step {t})" for t in range(1, 6)]
+    assert re.search(f"Try {advice}(,| initial)", flow.message)
 
 
 def test_the_learning_curves():
