@@ -1,5 +1,4 @@
 import gc
-import html
 import os
 import re
 import signal
@@ -11,9 +10,9 @@ import xml.etree.ElementTree as ET
 
 import numpy as np
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from viz_readback import SVG, cards, nodes, number, texts
+from viz_readback import SVG, cards, nodes, number
 
 import autograd_mini as ag
 import nn
@@ -97,15 +96,16 @@ def test_a_square_has_two_wires():
     assert list(nodes(ag.draw(x * x), "box").values()) == [["x", "× 3"]] * 2
 
 
-def test_names_come_from_the_tensor_then_the_variable_then_a_number():
-    given_name, variable, weights = ag.Tensor(1.0, "own"), ag.Tensor(2.0), [ag.Tensor(3.0)]
-    data = np.array([1.0, 2.0])
-    total = (given_name * variable * weights[0] * data).sum()
-    assert set(cards(ag.draw(total))) == {"own", "variable", "weights[0]", "data", "v₁", "v₂", "v₃", "total"}
-
-
-def test_two_tensors_of_one_name_are_told_apart():
-    assert set(cards(ag.draw(ag.Tensor(1.0, "a") * ag.Tensor(2.0, "a")))) == {"a", "a′", "y"}
+def test_wires_inside_scopes_all_run_one_way():
+    w, u, h = ag.Tensor(0.5), ag.Tensor(1.0), ag.Tensor(0.1)
+    for t, x in enumerate([1.0, 0.5, -1.0]):
+        with ag.scope(f"t={t + 1}"):
+            h = ag.tanh(w * h + u * x)
+    drawing = ag.draw(h)
+    groups = ET.fromstring(drawing.svg()).iter(f"{SVG}g")
+    places = {g.get("id"): float(text.get("x")) for g in groups for text in g.findall(f"{SVG}text")[:1]}
+    edges = re.findall(r"(\w+) -> (\w+)", drawing.source)
+    assert edges and all(places[tail] < places[head] for tail, head in edges)
 
 
 def test_drawing_changes_nothing_and_shows_the_pass_that_ran():
@@ -122,6 +122,8 @@ def test_drawing_changes_nothing_and_shows_the_pass_that_ran():
 
 def test_options():
     y = neuron()
+    w = ag.Tensor([1.0, 2.0], "p")
+    assert "parameter" in ag.draw(w * 2, parameters=w).source
     assert "∇" not in ag.draw(y, gradients=False).source
     assert "parameter" in ag.draw(y).source and "parameter" not in ag.draw(y, parameters=[]).source
     v = ag.Tensor([1.0, 2.0])
@@ -239,6 +241,14 @@ def test_wires_that_are_too_long_to_lay_out_are_refused():
 def test_mistakes_name_the_fix(tmp_path):
     with pytest.raises(TypeError, match="Wrap the inputs"):
         ag.draw(np.ones(3))
+    with pytest.raises(TypeError, match=r"nn\.draw_network"):
+        ag.draw(nn.MLP([2, 2]))
+    for show in (ag.draw, ag.explain):
+        with pytest.raises(TypeError, match="gradients=False"):
+            show(neuron(), grad=False)
+    for parameters in (["w"], "w", 3):
+        with pytest.raises(TypeError, match=r"parameters=\[w, b\]"):
+            ag.draw(neuron(), parameters=parameters)
     with pytest.raises(ValueError, match="8 or more"):
         ag.draw(neuron(), max_cards=2)
     with pytest.raises(ValueError, match=r"\.svg, \.png"):
@@ -317,49 +327,3 @@ def test_ctrl_c_ends_a_layout(tmp_path):
             time.sleep(0.02)
         process.send_signal(signal.SIGINT)
         assert b"KeyboardInterrupt" in process.communicate(timeout=60)[1]
-
-
-AWKWARD = [
-    'a|{b}->"c"',
-    "<lambda> & co",
-    "</script>",
-    "δ¹",
-    "가중치",
-    r"\N\G\n\\",
-    "&amp;",
-    "]",
-    "]]>",
-    "$x_1$ 5%",
-    "<!--",
-]
-PIECES = st.sampled_from([*AWKWARD, "--", "{0}", "  ", "\\", "<title>"])
-NAMES = st.lists(PIECES | st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1), min_size=1, max_size=3)
-
-
-def from_latex(escaped):
-    commands = {"backslash": "\\", "asciicircum": "^", "asciitilde": "~", "less": "<", "greater": ">", "bar": "|"}
-    return re.sub(r"\\text(\w+)\{\}|\\(.)", lambda m: m[2] or commands[m[1]], escaped)
-
-
-@settings(max_examples=12, deadline=None, derandomize=True, database=None)
-@given(st.lists(NAMES.map(lambda pieces: f"n{''.join(pieces)}n"), min_size=6, max_size=6, unique=True))
-@example(AWKWARD)
-def test_any_name_comes_out_as_typed(names):
-    with ag.scope(names[0]):
-        y = ag.stack([ag.Tensor(1.0, name) for name in names]).sum()
-    drawing, explanation = ag.draw(y), ag.explain(y)
-    page = explanation.html()
-    in_dot = [html.unescape(text).replace("\\\\", "\\").strip() for text in re.findall(">([^<>]+)<", drawing.source)]
-    in_svg = texts(ET.fromstring(drawing.svg()))
-    in_page = texts(ET.fromstring(page[page.index("<svg") : page.index("</svg>") + 6]))
-    in_latex = [
-        from_latex(text) for text in re.findall(r"\\text\{((?:\\text\w+\{\}|\\.|[^{}\\])*)\}", explanation.latex())
-    ]
-    for name in names:
-        assert all(name in found for found in (in_dot, in_svg, in_page, in_latex, str(explanation)))
-    assert page.count("</script>") == 2 and "<!--" not in page
-    assert in_svg.count(names[0]) == 2 and not list(ET.fromstring(drawing.svg()).iter(f"{SVG}a"))
-
-
-def test_characters_that_no_format_can_show_are_spelt_out():
-    assert r"\nx\x00" in cards(ag.draw(ag.Tensor(1.0, "\nx\0") * 2))

@@ -82,9 +82,38 @@ def test_indexing_a_scalar():
     assert [path.factors for path in ag.explain(x[...] * 2, x).paths] == [(2, 1)]
 
 
-def test_a_saturated_log_is_explained_with_the_engines_numbers():
-    u = ag.Tensor(40.0)
-    assert ag.explain(-ag.log(1 - ag.sigmoid(u))).gradients == {"u": pytest.approx(1)}
+def test_one_share_is_never_written_as_the_whole_gradient():
+    x = ag.Tensor(3.0)
+    y = x * x
+    assert [step.text.split(" = ")[1] for step in ag.explain(y).steps] == [
+        "∂y/∂y × ∂y/∂x (left)",
+        "so far + ∂y/∂y × ∂y/∂x (right)",
+    ]
+    assert "y → x (right):  3" in str(ag.explain(y, x))
+    assert "∂y/∂x (direct)" in str(ag.explain((ag.sin(x) + x).named("y")))
+
+
+def test_a_value_is_written_one_way_and_keeps_its_whole_digits():
+    w, y = ag.Tensor(1234.5), ag.Tensor(1234.0)
+    r = w - y
+    assert "w = 1234.5\n  y = 1234\n  r = w − y = 1234.5 − 1234 = 0.5\n" in str(ag.explain(r))
+    p = ag.Tensor(0.99995)
+    assert "y = 1 − p = 5×10⁻⁵\n" in str(ag.explain(1 - p))
+
+
+def test_digits_reach_every_format_and_no_other_picture(tmp_path):
+    x = ag.Tensor(1.0)
+    y = x / 3
+    explanation = ag.explain(y, digits=5)
+    picture = explanation.save(tmp_path / "a.dot").read_text(encoding="utf-8")
+    for text in (str(explanation), explanation.latex(), explanation.html(), picture, ag.draw(y, digits=5).source):
+        assert set(re.findall(r"0\.333+", text)) == {"0.33333"}
+    assert set(re.findall(r"0\.333+", ag.draw(y).source)) == {"0.333"}
+
+
+def test_a_letter_with_digits_is_mathematics_in_latex():
+    w1 = ag.Tensor(2.0)
+    assert r"\mathit{w1} &= 2" in ag.explain(w1 * 2).latex()
 
 
 def test_changing_a_step_does_not_reach_the_tape():

@@ -186,6 +186,41 @@ def test_a_tie_is_not_shown_with_the_simple_formula():
         assert step.rule is None or evaluate(step.rule, {"a": 1.0, "b": 1.0}) == 0.5
 
 
+@pytest.mark.parametrize(
+    ("f", "rule"),
+    [
+        (lambda a: ag.maximum(0, a), "[a > 0] + ½[a = 0]"),
+        (lambda a: ag.minimum(a, 0), "[a < 0] + ½[a = 0]"),
+        (lambda a: ag.maximum(a, 1), "[a > 1]"),
+        (lambda a: ag.clip(a, 0, 1), "[a > 0]·[a < 1] + ½[a = 0]"),
+        (lambda a: ag.clip(a, None, 0), "[a < 0] + ½[a = 0]"),
+        (lambda a: ag.clip(-1, a, 0.5), "[−1 < a]"),
+        (lambda a: ag.max(a * np.ones(2)), "[v₁ = y]/Σ([v₁ = y])"),
+    ],
+)
+def test_a_tie_is_shown_as_a_half_and_without_the_guard_against_nan(f, rule):
+    assert ag.explain(f(ag.Tensor(0.0, "a"))).steps[0].rule == rule
+
+
+@pytest.mark.parametrize(
+    ("shapes", "formulas"),
+    [
+        ([(2,), (2,)], ["aᵀ b", "b", "a"]),
+        ([(2,), (2, 3)], ["bᵀ a", "b ∇h", "a ∇hᵀ"]),
+        ([(2,), (2, 1)], ["bᵀ a", "b ∇h", "a ∇hᵀ"]),
+        ([(1,), (1, 2)], ["bᵀ a", "b ∇h", "a ∇hᵀ"]),
+        ([(3, 2), (2,)], ["a b", "∇h bᵀ", "aᵀ ∇h"]),
+        ([(2, 1), (1,)], ["a b", "∇h bᵀ", "aᵀ ∇h"]),
+    ],
+)
+def test_vectors_are_columns(shapes, formulas):
+    a, b = (ag.Tensor(np.random.default_rng(0).random(shape)) for shape in shapes)
+    h = a @ b
+    explanation = ag.explain(ag.sin(h).sum() if h.ndim else h)
+    assert f"h = {formulas[0]} = " in str(explanation)
+    assert [step.rule for step in explanation.steps[-2:]] == formulas[1:]
+
+
 def test_a_rule_cannot_write_into_the_tape_through_a_symbol():
     def rule(g, out, x):
         np.fill_diagonal(x, 0)

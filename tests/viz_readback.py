@@ -98,6 +98,8 @@ class FormulaReader:
             return np.asarray(self.names[token], float)
         if token[0].isdigit():
             return np.float64(number(token))
+        if token == "½":
+            return self.atom() / 2
         if token == "(":
             return self.closed_by(")")
         if token == "|":

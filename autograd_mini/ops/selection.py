@@ -66,7 +66,10 @@ maximum = primitive(
     doc="The larger of a and b. A tie shares the gradient equally.",
     elementwise=True,
     selecting=True,
-    formula=(lambda g, out, a, b: g * (a > b), lambda g, out, a, b: g * (b > a)),
+    formula=(
+        lambda g, out, a, b: g * ((a > b) + 0.5 * (a == b)),
+        lambda g, out, a, b: g * ((b > a) + 0.5 * (b == a)),
+    ),
 )
 minimum = primitive(
     np.minimum,
@@ -75,7 +78,10 @@ minimum = primitive(
     doc="The smaller of a and b. A tie shares the gradient equally.",
     elementwise=True,
     selecting=True,
-    formula=(lambda g, out, a, b: g * (a < b), lambda g, out, a, b: g * (b < a)),
+    formula=(
+        lambda g, out, a, b: g * ((a < b) + 0.5 * (a == b)),
+        lambda g, out, a, b: g * ((b < a) + 0.5 * (b == a)),
+    ),
 )
 implements(np.maximum)(maximum)
 implements(np.minimum)(minimum)
@@ -99,9 +105,9 @@ _clip = primitive(
     elementwise=True,
     selecting=True,
     formula=(
-        lambda g, out, x, low, high: g * (x == out),
-        lambda g, out, x, low, high: g * (x < low),
-        lambda g, out, x, low, high: g * (x > high),
+        lambda g, out, x, low, high: g * ((x > low) * (x < high) + 0.5 * (x == low) + 0.5 * (x == high)),
+        lambda g, out, x, low, high: g * ((x < low) + 0.5 * (x == low)),
+        lambda g, out, x, low, high: g * ((x > high) + 0.5 * (x == high)),
     ),
 )
 

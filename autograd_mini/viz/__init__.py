@@ -1,7 +1,7 @@
 """Pictures and explanations of a tape.
 
-`reading` turns a tape into a `picture`, with the help of `names`, `folding` and `formulas`. From there `dot`
-and `layout` make a file, `steps` makes a derivation, and `page` makes a page to step through.
+`reading` turns a tape into a `picture`, with the help of `tidying`, `names`, `folding` and `formulas`. From there
+`dot` and `layout` make a file, `steps` makes a derivation, and `page` makes a page to step through.
 """
 
 from .drawing import Drawing, draw

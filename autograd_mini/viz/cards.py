@@ -68,6 +68,7 @@ def _heading(card: Card) -> list[Label]:
     text = card.name if card.formula is None else f"{card.name} = {card.formula.text}"
     lines = [line(card.title, bold=True)] if card.title else []
     lines += [line(card.contents, FAINT, SMALL)] if card.contents else []
+    lines += [line(f"computed from the logits {card.logits}", FAINT, SMALL)] if card.logits else []
     if card.title:
         return [*lines, line(text if card.formula else f"ends with {text}", size=SMALL + 1)]
     return [line(text, bold=card.role == "parameter"), *lines]
@@ -119,7 +120,7 @@ def _rule(card: Card, picture: Picture) -> list[str]:
 
 def share_formula(wire: Wire, picture: Picture) -> Formula:
     source, target = picture.cards[wire.source], picture.cards[wire.target]
-    return wire.formula or join(printing.name(target.gradient_name), "·", partial(target.name, source.name))
+    return wire.formula or join(printing.name(target.gradient_name), "·", partial(target.name, source.name, wire.side))
 
 
 def _bar(norm: float, low: float, high: float) -> Label:
@@ -142,7 +143,7 @@ def box_label(wire: Wire, picture: Picture) -> Label | None:
     if wire.local is None:
         return None
     source, target = picture.cards[wire.source], picture.cards[wire.target]
-    symbol = wire.formula.text if wire.formula else f"∂{target.name}/∂{source.name}"
+    symbol = (wire.formula or partial(target.name, source.name, wire.side)).text
     texts = [(symbol, FAINT, SMALL)] * (symbol != look.number(wire.local))
     texts.append((f"× {look.factor(wire.local)}", INK, LARGE - 1))
     html = table(cell(span(*text), cellpadding=1) for text in texts)

@@ -8,7 +8,8 @@ from typing import Any
 
 from . import look, rows
 from .cards import Label, box_label, card_label, gradient_scale
-from .picture import Card, Picture, Wire
+from .folding import common
+from .picture import Picture, Wire
 
 MOST_CROSSINGS = 12_000
 HASTY_FROM = 1200  # Past this, a few seconds count for more than the neatest wires.
@@ -23,8 +24,16 @@ def source(picture: Picture, stepping: bool = False) -> str:
     places = rows.arrange(picture, cards, boxes)
     if places is None:
         graph = look.blank("tape", rankdir="LR", nodesep="0.25", ranksep="0.3" if any(boxes) else "0.5")
-        graph.graph_attr.update(_effort(picture, boxes))
-        _add_groups(graph, picture.cards, 0, cards)
+        graph.graph_attr.update(_effort(picture, boxes), newrank="true")
+        nodes = [(card.path, f"card{card.number}") for card in picture.cards]
+        for wire in picture.wires:  # A box outside its cards' group would pull their wire out of it and back.
+            if boxes[wire.number]:
+                nodes.append(
+                    (common(picture.cards[wire.source].path, picture.cards[wire.target].path), f"box{wire.number}")
+                )
+        for n, label in enumerate(cards):
+            graph.node(f"card{n}", label.html, id=f"card{n}")
+        _add_groups(graph, nodes, 0)
     else:
         graph = look.blank("tape", layout="neato", inputscale="72", outputorder="nodesfirst")
         for i, (title, centre, (width, height)) in enumerate(places.frames):
@@ -63,18 +72,18 @@ def _group(title: str) -> dict[str, str]:
     return {"label": label, "labelloc": "t", "style": "rounded,filled", "color": "#C5CCD6", "fillcolor": look.GROUP}
 
 
-def _add_groups(graph: Any, cards: list[Card], depth: int, labels: list[Label]) -> None:
-    """Cards whose paths agree as far as `depth`, in nested groups."""
-    groups: dict[str, list[Card]] = {}
-    for card in cards:
-        if card.path[depth:]:
-            groups.setdefault(card.path[depth], []).append(card)
-        else:
-            graph.node(f"card{card.number}", labels[card.number].html, id=f"card{card.number}")
+def _add_groups(graph: Any, nodes: list[tuple[tuple[str, ...], str]], depth: int) -> None:
+    """Nodes whose paths agree as far as `depth`, in nested groups."""
+    groups: dict[str, list[tuple[tuple[str, ...], str]]] = {}
+    for path, name in nodes:
+        if path[depth:]:
+            groups.setdefault(path[depth], []).append((path, name))
+        elif depth:
+            graph.node(name)
     for title, members in groups.items():
-        with graph.subgraph(name=f"cluster_{depth}_{members[0].number}") as group:
+        with graph.subgraph(name=f"cluster_{depth}_{members[0][1]}") as group:
             group.attr(margin="12", **_group(title))
-            _add_groups(group, members, depth + 1, labels)
+            _add_groups(group, members, depth + 1)
 
 
 def _add_wire(
@@ -96,6 +105,8 @@ def _add_wire(
         # Keep the data's way straight, and leave a module a column of its own for its parameters.
         fed = any(w.target == wire.target and picture.cards[w.source].role == "parameter" for w in picture.wires)
         style |= {"weight": "8", "minlen": "2" if fed and source.path != target.path else None}
+    if places is None and target.path and source.path == target.path and source.role != "parameter":
+        style["weight"] = "24"  # Keep a group compact, however far its inputs come.
     stops = [f"card{wire.source}"]
     if box is not None:
         stops.append(f"box{wire.number}")

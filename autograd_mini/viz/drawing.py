@@ -73,7 +73,8 @@ def draw(
     gradients: bool = True,
     grad: Any = None,
     max_cards: int | None = 30,
-    parameters: Iterable[Tensor] | None = None,
+    parameters: Iterable[Tensor] | Tensor | None = None,
+    digits: int = 3,
 ) -> Drawing:
     """A picture of the graph behind `t`: a card for each result, with its formula, value and gradient.
 
@@ -83,11 +84,27 @@ def draw(
     - `grad`: where the backward pass starts. Without it, a `t` of several elements is summed.
     - `max_cards`: a larger graph is folded to this many cards. None folds nothing; the limit is 600.
     - `parameters`: the leaves to colour as parameters. By default a model's, and those named like `w` and `b`.
+    - `digits`: how many significant digits to show.
 
     >>> x = Tensor(3.0)
     >>> y = x * x
     >>> "y = x·x" in draw(y).source
     True
     """
-    reader = Reader(t, callers_variables(), max_cards, gradients=gradients, grad=grad, parameters=parameters)
-    return Drawing(dot.source(reader.picture))
+    chosen = None if parameters is None else _tensors(parameters)
+    with look.precision(digits):
+        reader = Reader(t, callers_variables(), max_cards, gradients=gradients, grad=grad, parameters=chosen)
+        return Drawing(dot.source(reader.picture))
+
+
+def _tensors(parameters: Any) -> list[Tensor]:
+    given = (
+        list(parameters) if isinstance(parameters, Iterable) and not isinstance(parameters, Tensor) else [parameters]
+    )
+    for x in given:
+        if not isinstance(x, Tensor):
+            raise TypeError(
+                f"parameters takes the tensors themselves, not {type(x).__name__}. Write parameters=[w, b], or "
+                "parameters=model.parameters()."
+            )
+    return given

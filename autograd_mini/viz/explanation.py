@@ -27,7 +27,10 @@ class Explanation:
     - `paths` and `path_count`: with `wrt`, the largest paths to that tensor, and how many there are.
     """
 
-    def __init__(self, picture: Picture, wrt: int | None, path_count: int, routes: list[paths.Route]) -> None:
+    def __init__(
+        self, picture: Picture, digits: int, wrt: int | None, path_count: int, routes: list[paths.Route]
+    ) -> None:
+        self._digits = digits
         self._picture, self._wrt, self.path_count, self.paths = picture, wrt, path_count, routes
         wanted = set(range(len(picture.cards))) if wrt is None else {wrt}
         for wire in reversed(picture.wires):
@@ -39,6 +42,10 @@ class Explanation:
         self.gradients: dict[str, Any] = {card.name: np.array(card.gradient)[()] for card in self._ends}
 
     def _sections(self) -> list[tuple[str, list[Formula]]]:
+        with look.precision(self._digits):
+            return self._written()
+
+    def _written(self) -> list[tuple[str, list[Formula]]]:
         picture, last = self._picture, self._picture.cards[-1]
         start = equation(gradient_of(last, picture), numbers(last.gradient))
         backward = [Formula(f"{i}. {step.text}", step.latex) for i, step in enumerate(self.steps, 1)]
@@ -51,6 +58,11 @@ class Explanation:
             sections.append(self._paths())
         sections.append(("Gradients", [equation(gradient_of(c, picture), numbers(c.gradient)) for c in self._ends]))
         notes = [f"{card.name}: {mark}" for card in picture.cards for mark in (*card.marks, *card.backward_marks)]
+        notes += [
+            f"{card.name}: computed from the logits {card.logits} in one step, as the probability is too near 0 or 1"
+            for card in picture.cards
+            if card.logits
+        ]
         notes += [picture.folded] * bool(picture.folded)
         sections.append(("Notes", [Formula(note, f"&{latex.prose(note)}") for note in notes]))
         return [(title, lines) for title, lines in sections if lines]
@@ -58,7 +70,10 @@ class Explanation:
     def _paths(self) -> tuple[str, list[Formula]]:
         end, lines = self._ends[0], []
         for route in self.paths:
-            stops = join(*[piece for stop in route.names for piece in (" → ", name(stop))][1:])
+            names = [
+                join(name(x), words(f" ({side})")) if side else name(x) for x, side in zip(route.names, route.sides)
+            ]
+            stops = join(*[piece for stop in names for piece in (" → ", stop)][1:])
             product = [" × ".join(map(look.factor, route.factors)), " = "] if len(route.factors) > 1 else []
             share = join(*product, numbers(route.share))
             lines.append(Formula(f"{stops.text}:  {share.text}", rf"{stops.latex} &:\ {share.latex}"))
@@ -85,8 +100,10 @@ class Explanation:
 
     def html(self) -> str:
         """One page that steps through both passes, and needs no network."""
-        summary = ",   ".join(equation(gradient_of(c, self._picture), numbers(c.gradient)).text for c in self._ends[:4])
-        return page.document(self._picture, self.steps, summary + ",   …" * (len(self._ends) > 4), str(self))
+        with look.precision(self._digits):
+            ends = [equation(gradient_of(c, self._picture), numbers(c.gradient)).text for c in self._ends[:4]]
+            summary = ",   ".join(ends + ["…"] * (len(self._ends) > 4))
+            return page.document(self._picture, self.steps, summary, str(self))
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the page (`.html`), the derivation (`.txt`, `.tex`) or the picture (as `Drawing.save` does)."""
@@ -99,7 +116,8 @@ class Explanation:
             case ".tex":
                 text = f"\\[\n{self.latex()}\n\\]\n"
             case _:
-                return Drawing(dot.source(self._picture)).save(file)
+                with look.precision(self._digits):
+                    return Drawing(dot.source(self._picture)).save(file)
         file.write_bytes(text.encode())
         return file
 
@@ -116,11 +134,13 @@ class Explanation:
         )
 
 
-def explain(t: Tensor, wrt: Tensor | None = None, *, grad: Any = None, max_cards: int | None = 100) -> Explanation:
+def explain(
+    t: Tensor, wrt: Tensor | None = None, *, grad: Any = None, max_cards: int | None = 100, digits: int = 3
+) -> Explanation:
     """The forward and backward passes behind `t`, in symbols and in numbers. Nothing is changed.
 
-    With `wrt`, only the steps that lead to that tensor, and then each path to it with its share. `grad` and
-    `max_cards` are as in `draw`.
+    With `wrt`, only the steps that lead to that tensor, and then each path to it with its share. `grad`,
+    `max_cards` and `digits` are as in `draw`.
 
     >>> x = Tensor(3.0)
     >>> y = x**2
@@ -136,8 +156,8 @@ def explain(t: Tensor, wrt: Tensor | None = None, *, grad: Any = None, max_cards
             "This tensor is not on the tape, so it has no backward pass: it was made under no_grad, returned by "
             "jit, detached, or computed from constants alone. Compute it again from ag.Tensor inputs."
         )
-    reader = Reader(t, callers_variables(), max_cards, grad=grad, keep=wrt)
-    if wrt is None:
-        return Explanation(reader.picture, None, 0, [])
-    with np.errstate(all="ignore"):
-        return Explanation(reader.picture, reader.card_of[id(wrt)], *paths.routes(reader, wrt))
+    with look.precision(digits), np.errstate(all="ignore"):
+        reader = Reader(t, callers_variables(), max_cards, grad=grad, keep=wrt)
+        if reader.keep is None:
+            return Explanation(reader.picture, digits, None, 0, [])
+        return Explanation(reader.picture, digits, reader.card_of[id(reader.keep)], *paths.routes(reader, reader.keep))

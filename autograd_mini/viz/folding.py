@@ -201,7 +201,7 @@ class Folder:
             what = ", ".join(str(self.nodes[place].op) for place in body)
         else:
             what = f"{(stop - start) // rounds:,} ops"
-        return Block(start, stop, f"{what}  × {rounds:,}", _common(first.path, last.path))
+        return Block(start, stop, f"{what}  × {rounds:,}", common(first.path, last.path))
 
     def fold_middle(self) -> None:
         ends = max(self.limit // 5, 1)
@@ -211,7 +211,7 @@ class Folder:
     def _stretch(self, start: int, stop: int) -> Block:
         if stop == start + 1:
             return Block(start, stop, path=self.nodes[start].path)
-        return Block(start, stop, f"{stop - start:,} ops", _common(self.nodes[start].path, self.nodes[stop - 1].path))
+        return Block(start, stop, f"{stop - start:,} ops", common(self.nodes[start].path, self.nodes[stop - 1].path))
 
     def finish(self) -> Plan:
         if self.keep is not None and self.keep._op is not None:
@@ -241,5 +241,5 @@ def _in_model(source: Source) -> bool:
     return isinstance(source.x, Tensor) and source.x._requires_grad and bool(source.x.path)
 
 
-def _common(a: tuple[str, ...], b: tuple[str, ...]) -> tuple[str, ...]:
+def common(a: tuple[str, ...], b: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(x for x, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(a, b)))

@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import ops
 from ..backward import fitted
+from ..tape import Op
 from ..tensor import Tensor
 from ..values import Value
 from .printing import Formula, printed
@@ -14,10 +15,18 @@ from .symbols import SPELT_OUT, Symbol, call, index_text, is_plain, symbol
 LONGEST = 60  # Characters. Past this, a plain ∂out/∂in says more.
 
 
+class Fused(Op):
+    """Several records shown as one step, with no card for those `bypassed`. Its `forward` takes only symbols."""
+
+    bypassed: list[Tensor]
+
+
 def forward(node: Tensor, inputs: list[Symbol]) -> Symbol:
     """How `node` was made from its inputs."""
     op, options = node._op, node._options or {}
     assert op is not None
+    if isinstance(op, Fused):
+        return symbol(op.forward(*inputs))
     # What only changes a shape or a dtype is silent in a rule, but on a card it is the whole story.
     if op.notation is None and op.name in SPELT_OUT - {"reshape", "broadcast_to", "astype", "where"}:
         if op.name == "index":
@@ -38,13 +47,13 @@ def backward(node: Tensor, i: int, g: Symbol, out: Symbol, inputs: list[Symbol],
     """
     op, options = node._op, node._options or {}
     assert op is not None
-    for rules in (op.formulas, op.rules):
+    for rules in (op.formulas,) if isinstance(op, Fused) else (op.formulas, op.rules):
         try:
             rule = rules[0 if op.variadic else i]
             if rule is None:
                 continue
             result = rule(g, out, *inputs, **options)
-            result = _fitted(result[i] if op.variadic else result, node._args[i])
+            result = fitted_symbol(result[i] if op.variadic else result, node._args[i])
             formula = printed(result)
             if len(formula.text) <= LONGEST + sum(len(x.text) for x in inputs[:4]) and _agree(result.value, share):
                 return formula
@@ -53,7 +62,7 @@ def backward(node: Tensor, i: int, g: Symbol, out: Symbol, inputs: list[Symbol],
     return None
 
 
-def _fitted(result: Value, like: Value) -> Symbol:
+def fitted_symbol(result: Value, like: Value) -> Symbol:
     """A rule's result, with the sum that undoes broadcasting."""
     if type(result) is ops.Scattered:
         (part,), (index,) = result.parts, result.indices
@@ -64,10 +73,6 @@ def _fitted(result: Value, like: Value) -> Symbol:
     s = symbol(result)
     if not s.ndim:
         s = Symbol("same", np.broadcast_to(s.value, np.shape(like)), s)
-    core = s.core
-    if core.kind == "matmul" and [part.core.ndim for part in core.parts] == [1, 2] and np.ndim(core.value) == 1:
-        g, matrix = core.parts  # Vectors are columns on paper, so δ W is written Wᵀ δ.
-        s = Symbol("same", s.value, matrix.T @ g)
     return symbol(fitted(s.astype(like.dtype), like, "formula"))
 
 

@@ -39,10 +39,12 @@ def prose(words: str) -> str:
 
 
 def name(words: str) -> str:
-    """A letter, perhaps with a subscript, is set as mathematics, and any other name as it was typed."""
+    """A letter, perhaps with a subscript or digits, is set as mathematics, and any other name as text."""
     if words.startswith("∇") and words[1:]:
         return rf"\nabla {name(words[1:])}"
-    return mathematics(words) if re.fullmatch(f"[A-Za-z{_GREEK}][₀-₉]*′*", words) else text(words)
+    if re.fullmatch("[A-Za-z][0-9]+", words):  # Not as a subscript: v1 and v₁ may both be in the picture.
+        return rf"\mathit{{{words}}}"
+    return mathematics(words) if re.fullmatch(f"[A-Za-z{_GREEK}][₀-₉]*′*|…", words) else text(words)
 
 
 def operator(words: str) -> str:

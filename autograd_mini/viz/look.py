@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import graphviz
@@ -19,6 +21,7 @@ FONT = "DejaVu Sans,Verdana,sans-serif"
 LARGE, SMALL = 20, 16
 LONGEST = 300  # Characters on a line. Graphviz cannot read a very long one.
 
+_digits = ContextVar("digits", default=3)
 _SUB = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 _SUPER = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
 _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "]": "&#93;", "\\": "\\\\"})
@@ -32,21 +35,41 @@ def superscript(n: int | str) -> str:
     return str(n).translate(_SUPER)
 
 
-def number(x: Any, digits: int = 3) -> str:
-    """Three significant digits, so that a small number never reads as zero.
+@contextmanager
+def precision(digits: int) -> Iterator[None]:
+    """Inside this block, numbers are written with so many significant digits."""
+    if isinstance(digits, bool) or not isinstance(digits, int | np.integer) or not 1 <= digits <= 15:
+        raise ValueError(f"digits must be a whole number from 1 to 15, not {digits!r}.")
+    token = _digits.set(digits)
+    try:
+        yield
+    finally:
+        _digits.reset(token)
 
-    >>> [number(x) for x in (0.63512, -2.0, 1234.5, 3.2e-7)]
-    ['0.635', '−2', '1230', '3.2×10⁻⁷']
+
+def rounded(x: Any, digits: int | None = None) -> float:
+    """The value that `number` writes."""
+    x, digits = float(x), digits or _digits.get()
+    if 1 <= abs(x) < 1e5:
+        whole = len(str(int(abs(x))))
+        digits = max(digits, whole + (whole >= 3))
+    short = float(f"{x:.{digits}g}")
+    return short if math.isfinite(short) else x
+
+
+def number(x: Any, digits: int | None = None) -> str:
+    """Three significant digits, so that a small number never reads as zero. From 100 to 10⁵, one decimal.
+
+    >>> [number(x) for x in (0.63512, -2.0, 1234.56, 3.2e-7)]
+    ['0.635', '−2', '1234.6', '3.2×10⁻⁷']
     """
-    x = float(x)
+    x, digits = rounded(x, digits), digits or _digits.get()
     if not math.isfinite(x):
         return "NaN" if math.isnan(x) else "∞" if x > 0 else "−∞"
-    mantissa, exponent = f"{abs(x):.{digits - 1}e}".split("e")
     sign = "−" * (x < 0)
-    if x.is_integer() and abs(x) < 1e5:
-        return f"{sign}{abs(x):.0f}"
-    if -4 <= int(exponent) < 5:
-        return f"{sign}{float(f'{mantissa}e{exponent}'):.{max(digits, 6)}g}"
+    if x == 0 or 1e-4 <= abs(x) < 1e5:
+        return f"{sign}{abs(x):.15g}"
+    mantissa, exponent = f"{abs(x):#.{digits - 1}e}".split("e")
     return f"{sign}{mantissa.rstrip('0').rstrip('.')}×10{superscript(int(exponent))}"
 
 

@@ -9,63 +9,72 @@ from typing import Any
 import numpy as np
 
 from ..tensor import Tensor
+from .folding import Source
 from .look import subscript, visible
 
 
 class Names:
-    """Gives each tensor or constant array a name that no other in the picture has."""
+    """Gives each tensor or constant array a name that no other on the tape has, however much of it is folded."""
 
-    def __init__(self, variables: dict[int, str], shown: Iterable[Any], output: Tensor) -> None:
+    def __init__(self, variables: dict[int, str], sources: list[Source], nodes: list[Tensor], output: Tensor) -> None:
         self.variables, self.output = variables, output
         self.given: dict[int, str] = {}
         self.taken: set[str] = set()
         self.deltas: dict[int, str] = {}
         self.counts: dict[str, int] = {}
-        for x in shown:  # The user's names first, so that ours make way for them.
-            if name := self._users(x):
-                self._give(x, name)
+        self.copies: dict[str, int] = {}
+        self.layers = _layer_numbers(source.x for source in sources)
+        for x in [*(source.x for source in sources), *nodes]:  # The user's names first, so that ours make way.
+            if name := (isinstance(x, Tensor) and x.name) or variable_for(x, variables):
+                self._give(x, visible(name))
+        for source in sources:
+            if id(source.x) not in self.given:
+                self._give(source.x, self._for_source(source.x, nodes[source.first] if nodes else output))
+        for node in nodes:
+            if id(node) not in self.given:
+                self._give(node, self._for_result(node))
 
-    def of(self, x: Any, user: Tensor | None = None) -> str:
-        """The name of `x`. For a constant, `user` is the result that it went into."""
-        return self.given.get(id(x)) or self._give(x, self._users(x) or self._ours(x, user))
+    def of(self, x: Any) -> str:
+        return self.given[id(x)]
 
     def gradient(self, x: Any) -> str:
-        name = self.of(x)
-        return self.deltas.get(id(x), f"∇{name}")
+        return self.deltas.get(id(x), f"∇{self.of(x)}")
 
-    def _give(self, x: Any, name: str) -> str:
-        unique, copies = visible(name), 1
+    def _give(self, x: Any, name: str) -> None:
+        unique = name
         while unique in self.taken:
-            copies += 1
-            unique = visible(name) + ("′" * (copies - 1) if copies <= 3 else f"#{copies}")
+            copies = self.copies[name] = self.copies.get(name, 1) + 1
+            unique = name + ("′" * (copies - 1) if copies <= 3 else f"#{copies}")
         self.taken.add(unique)
         self.given[id(x)] = unique
-        if isinstance(x, Tensor) and x.op == "linear" and unique == _in_layer("u", x.path):
-            self.deltas[id(x)] = _in_layer("δ", x.path)
-        return unique
+        if name[0] == "u" and (layer := self._layer(x)) and name == f"u{layer}":
+            self.deltas[id(x)] = f"δ{unique[1:]}"
 
-    def _users(self, x: Any) -> str | None:
-        if isinstance(x, Tensor):
-            return x.name or self.variables.get(id(x))
-        base: Any = getattr(x, "base", None)  # A layer makes one sample into a row.
-        return self.variables.get(id(x)) or (self.variables.get(id(base)) if np.size(base) == np.size(x) else None)
-
-    def _ours(self, x: Any, user: Tensor | None) -> str:
-        if not isinstance(x, Tensor) or (not x._requires_grad and x is not self.output):
-            if user is not None and user.op == "linear" and user._inputs[0] is x:
-                return self._numbered("x", bare=True)
-            return self._numbered("d", bare=True) if user is not None and _is_loss(user) else self._numbered("c")
-        if x._op is None and x.path:
-            letter = {"weight": "W", "bias": "b"}.get(x.path[-1])
-            return _in_layer(letter, x.path[:-1]) if letter and x.path[:-1] else letter or ".".join(x.path)
-        if x.op == "linear" and x.path:
-            return _in_layer("u", x.path)
-        before = x._inputs[0] if len(x._inputs) == 1 else None
-        if isinstance(before, Tensor) and before.op == "linear" and before.path and x.shape == before.shape:
-            return _in_layer("z", before.path)
+    def _for_source(self, x: Any, user: Tensor) -> str:
         if x is self.output:
-            return self._numbered("E" if _is_loss(x) else "y" if "y" not in self.taken else "out", bare=True)
-        return self._numbered("v" if x._op is not None else "x")
+            return "y"
+        if not isinstance(x, Tensor) or not x._requires_grad:
+            if user.op == "linear" and user._inputs[0] is x:
+                return self._numbered("x", bare=True)
+            return self._numbered("d", bare=True) if is_loss(user) else self._numbered("c")
+        if not x.path:
+            return self._numbered("v")
+        name = {"weight": "W", "bias": "b"}.get(x.path[-1], visible(x.path[-1]).replace(" ", "_"))
+        return name if name[-1:].isdigit() else name + self.layers.get(x.path[:-1], "") or self._numbered("v")
+
+    def _for_result(self, x: Tensor) -> str:
+        if self.layers and (layer := self._layer(x)):
+            return f"u{layer}"
+        if self.layers and len(x._inputs) == 1 and (layer := self._layer(x._inputs[0])) and x.shape == x._args[0].shape:
+            return f"z{layer}"
+        if x is self.output:
+            return self._numbered("E" if is_loss(x) else "y" if "y" not in self.taken else "out", bare=True)
+        return self._numbered("v")
+
+    def _layer(self, x: Any) -> str:
+        """The subscript of the layer whose weighted sum `x` is, if it is one."""
+        weight = x._inputs[1] if isinstance(x, Tensor) and x.op == "linear" and x._inputs[1:] else None
+        return self.layers.get(weight.path[:-1], "") if isinstance(weight, Tensor) and weight._op is None else ""
 
     def _numbered(self, letter: str, bare: bool = False) -> str:
         name = letter if bare else ""
@@ -75,13 +84,19 @@ class Names:
         return name
 
 
-def _in_layer(letter: str, path: tuple[str, ...]) -> str:
-    """W₁ for ("layer 1",), and encoder.W₁ for ("encoder", "layer 1")."""
-    layer = re.fullmatch(r"layer (\d+)", path[-1]) if path else None
-    return ".".join([*path[:-1], letter + subscript(layer[1])] if layer else [*path, letter])
+def variable_for(x: Any, variables: dict[int, str]) -> str | None:
+    base: Any = x.base if type(x) is np.ndarray else None  # A layer makes one sample into a row.
+    return variables.get(id(x)) or (variables.get(id(base)) if base is not None and np.size(base) == x.size else None)
 
 
-def _is_loss(node: Tensor) -> bool:
+def _layer_numbers(leaves: Iterable[Any]) -> dict[tuple[str, ...], str]:
+    """A subscript for each module with parameters: its own number in a plain stack of layers, else its turn."""
+    paths = list(dict.fromkeys(x.path[:-1] for x in leaves if isinstance(x, Tensor) and x.path[1:]))
+    numbers = [match[1] for path in paths if (match := re.fullmatch(r"layer (\d+)", "/".join(path)))]
+    return {path: subscript(numbers[i] if len(numbers) == len(paths) else i + 1) for i, path in enumerate(paths)}
+
+
+def is_loss(node: Tensor) -> bool:
     return str(node.op).endswith(("error", "entropy", "loss"))
 
 

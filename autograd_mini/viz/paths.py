@@ -11,7 +11,7 @@ from ..backward import pull_back
 from ..tensor import Tensor
 from ..values import Value
 from . import look
-from .reading import Reader, dense
+from .reading import Reader, dense, differentiable_inputs, side_of
 
 MOST_SHOWN = 6
 MOST_COUNTED = 10**18
@@ -24,6 +24,7 @@ class Route:
     names: tuple[str, ...]  # "…" stands for what a fold hides.
     factors: tuple[float, ...]  # The local derivatives along it, if they are all scalars and all shown.
     share: Value
+    sides: tuple[str, ...]  # For each name, which operand it is, if the result before it uses it twice.
 
 
 @dataclass(slots=True)
@@ -78,13 +79,22 @@ def _route(last: Trail, reader: Reader, leads_there: set[Tensor]) -> Route:
         trails.append(previous)
     trails.reverse()
     names: list[str] = []
+    sides = []
     for trail in trails:
         card = reader.card_of[id(trail.at)]
         name = reader.cards[card].name if reader.subjects[card] is trail.at else "…"
         if name != "…" or names[-1] != "…":
             names.append(name)
+            sides.append("" if name == "…" else _side(trail, leads_there))
     factors = []
     if "…" not in names and not any(trail.at.ndim for trail in trails):
         for before, trail in itertools.pairwise(trails):
             factors.append(float(dense(pull_back(before.at, before.at.dtype.type(1), leads_there)[trail.through][1])))
-    return Route(tuple(names), tuple(factors), np.array(last.g)[()])
+    return Route(tuple(names), tuple(factors), np.array(last.g)[()], tuple(sides))
+
+
+def _side(trail: Trail, leads_there: set[Tensor]) -> str:
+    if trail.previous is None:
+        return ""
+    node = trail.previous.at
+    return side_of(node, [i for i in differentiable_inputs(node) if node._inputs[i] in leads_there][trail.through])

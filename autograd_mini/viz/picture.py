@@ -26,6 +26,7 @@ class Card:
     title: str = ""  # What a fold stands for,
     contents: str = ""  # what is in it,
     hidden_gradients: list[tuple[str, float]] = field(default_factory=list)  # and their norms for its parameters.
+    logits: str = ""  # The logits that it was computed from, if the probability had saturated.
     marks: list[str] = field(default_factory=list)  # Trouble that starts here in the forward pass...
     backward_marks: list[str] = field(default_factory=list)  # ...and in the backward pass.
     uses: list[Wire] = field(default_factory=list, repr=False)  # In the order of the backward pass.
@@ -41,6 +42,7 @@ class Wire:
     share: Value = None  # None if no gradient comes back, or if it goes to something that a fold hides.
     local: float | None = None  # ∂target/∂source, between scalars.
     formula: Formula | None = None  # Of `local` if there is one, and else of `share`.
+    side: str = ""  # Which use of the source it is, where ∂target/∂source alone could mean several things.
     carries: bool = False  # Whether any gradient comes back.
     blocked: bool = False  # Whether a gradient becomes 0 here.
 

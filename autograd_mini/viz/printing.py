@@ -54,8 +54,12 @@ def join(*pieces: Formula | str, binding: int = LOOSE) -> Formula:
     return Formula("".join(f.text for f in formulas), spaced, binding)
 
 
-def partial(top: str, bottom: str) -> Formula:
-    return Formula(f"∂{top}/∂{bottom}", rf"\frac{{\partial {latex.name(top)}}}{{\partial {latex.name(bottom)}}}")
+def partial(top: str, bottom: str, side: str = "") -> Formula:
+    """`side` says which use of `bottom` is meant."""
+    text, below = f"∂{top}/∂{bottom}", latex.name(bottom)
+    if side:
+        text, below = f"{text} ({side})", below + latex.text(f" ({side})")
+    return Formula(text, rf"\frac{{\partial {latex.name(top)}}}{{\partial {below}}}")
 
 
 def printed(symbol: Symbol) -> Formula:
@@ -86,6 +90,8 @@ def printed(symbol: Symbol) -> Formula:
             return join(a.within(SUM), " − ", b.within(PRODUCT), binding=SUM)
         case "negative", [a]:
             return join("−", a.within(PRODUCT), binding=SUM)
+        case "multiply", [_, b] if s.is_half_of_tie:
+            return join("½", b, binding=PRODUCT)
         case "multiply", [a, b]:
             sign = " ⊙ " if all(part.core.ndim for part in s.parts) else "·"
             left = a.within(POWER) if s.parts[0].core.kind in ("matmul", "divide") else _leading(a, s.parts[0])
@@ -118,7 +124,7 @@ def printed(symbol: Symbol) -> Formula:
 
 def _constant(value: Any) -> Formula:
     """A constant as it was typed, if it is short."""
-    text = look.number(value, 6 if float(f"{float(value):.6g}") == float(value) else 4)
+    text = look.number(value, 6 if float(f"{float(value):.6g}") == float(value) else None)
     return plain(text, SUM if text.startswith("−") or "×" in text else ATOM)
 
 

@@ -11,14 +11,14 @@ import numpy as np
 from .. import faults, ops, unused
 from ..backward import Gradients, Pull, Shares, pull_back, seed_for, sweep
 from ..context import mode
-from ..tape import history
 from ..tensor import Tensor
 from ..values import Value
 from . import folding, formulas, look
 from .names import Names, likely_parameters
 from .picture import Card, Picture, Wire
-from .printing import MOST_INPUTS, printed
+from .printing import Formula, printed
 from .symbols import Symbol, named, symbol
+from .tidying import TidyTape
 
 MOST_CARDS = 600  # With a box on each wire that is near 2,000 nodes, past which layout slows sharply.
 MOST_WIRES = 1500
@@ -39,25 +39,23 @@ class Reader:
         parameters: Iterable[Tensor] | None = None,
         keep: Tensor | None = None,
     ) -> None:
-        _check(output, max_cards)
-        self.output, self.nodes = output, history(output)
+        _check(output, max_cards, grad)
+        with np.errstate(all="ignore"):
+            self.tape = TidyTape(output, variables, keep)  # Kept, since `variables` has the ids of its records.
+        self.output, self.nodes, self.keep = self.tape.output, self.tape.nodes, self.tape.keep
         sources = folding.sources_of(self.nodes, variables)
         if not self.nodes:
             sources.append(folding.Source(output, output._read(), 0, 0))
-        if keep is not None and not any(keep is x for x in (*self.nodes, *(source.x for source in sources))):
-            raise ValueError(
-                "The result does not depend on wrt. Pass the very tensor that it was computed from, not a slice "
-                "or a copy made afterwards."
-            )
+        if keep is not None:
+            self._check_keep(keep, sources)
         size = len(self.nodes) + len(sources)
         if min(size, max_cards or size) > MOST_CARDS:
             raise ValueError(
                 f"This graph has {size:,} cards, and at most {MOST_CARDS} can be laid out. Pass max_cards="
                 f"{MOST_CARDS} or less to fold it, or draw a result from earlier in the computation."
             )
-        self.plan = folding.plan(self.nodes, sources, variables, max_cards or size, keep)
-        ends = [self.nodes[block.stop - 1] for block in self.plan.blocks]
-        self.names = Names(variables, [*(source.x for source in self.plan.shown), *ends], output)
+        self.plan = folding.plan(self.nodes, sources, variables, max_cards or size, self.keep)
+        self.names = Names(variables, sources, self.nodes, self.output)
         self.cards: list[Card] = []
         self.subjects: list[Any] = []  # The tensor or array that each card shows.
         self.card_of: dict[int, int] = {}  # By `id`, for everything on the tape.
@@ -72,13 +70,25 @@ class Reader:
                 self._differentiate(grad)
             self._mark()
 
+    def _check_keep(self, keep: Tensor, sources: list[folding.Source]) -> None:
+        if any(isinstance(node._op, formulas.Fused) and keep in set(node._op.bypassed) for node in self.nodes):
+            raise ValueError(
+                "wrt is a probability so near 0 or 1 that its log was computed from the logits, and the gradient "
+                "goes straight to those. Pass the logits as wrt: the input of the sigmoid or softmax."
+            )
+        if not any(self.keep is x for x in (*self.nodes, *(source.x for source in sources))):
+            raise ValueError(
+                "The result does not depend on wrt. Pass the very tensor that it was computed from, not a slice "
+                "or a copy made afterwards."
+            )
+
     # ---- Forward
 
     def _add_cards(self, parameters: Iterable[Tensor] | None) -> None:
         plan, names = self.plan, self.names
         leaves = {}
         for source in plan.shown:
-            name = names.of(source.x, self.nodes[source.first] if self.nodes else None)
+            name = names.of(source.x)
             self._add(source.x, "input", name, source.value)
             if isinstance(source.x, Tensor) and source.x._requires_grad:
                 leaves[source.x] = name
@@ -96,13 +106,24 @@ class Reader:
             card = self._add(last, "fold" if block.title else "result", names.of(last), last._value)
             card.formula, card.path, card.title = formula, block.path, look.visible(block.title)
             if not block.title and not any(map(np.ndim, last._args)):
-                rounded = [symbol(float(f"{value:.3g}")) for value in last._args]
-                card.worked = printed(formulas.forward(last, rounded))
+                card.worked = self._worked(last)
+            if isinstance(last._op, formulas.Fused):
+                card.logits = ", ".join(names.of(last._inputs[i]) for i in differentiable_inputs(last)[:3])
             if block.kind == "formula":
                 card.title, card.contents = "", block.title
             elif block.title and not spelt and "×" not in block.title:
                 card.contents = folding.census(records)
             self.card_of.update(dict.fromkeys(map(id, [*records, *(source.x for source in hidden)]), card.number))
+
+    def _worked(self, node: Tensor) -> Formula | None:
+        """The formula in numbers, unless rounding them would make it false, as in 1 − 1 = 0.0001."""
+        numbers = [
+            value if folding.is_number(x, value, self.names.variables) else look.rounded(value)
+            for x, value in zip(node._inputs, node._args)
+        ]
+        if node._op in (ops.add, ops.subtract) and not np.isclose(node._op(*numbers), node._value, 0.1, 0, True):
+            return None
+        return printed(formulas.forward(node, list(map(symbol, numbers))))
 
     def _add(self, x: Any, role: str, name: str, value: Value) -> Card:
         card = Card(len(self.cards), role, name, value, "" if x is None else self.names.gradient(x))
@@ -120,14 +141,12 @@ class Reader:
         return formulas.forward(node, inputs)
 
     def _symbols(self, node: Tensor, skip: Iterable[Tensor] = ()) -> list[Symbol]:
-        symbols, unnamed, count = [], set(map(id, skip)), len(node._inputs)
-        for i, (x, value) in enumerate(zip(node._inputs, node._args)):
+        symbols, unnamed = [], set(map(id, skip))
+        for x, value in zip(node._inputs, node._args):
             if folding.is_number(x, value, self.names.variables):
                 symbols.append(symbol(value))
-            elif id(x) in unnamed or (count > MOST_INPUTS and 2 <= i < count - 1 and id(x) not in self.names.given):
-                symbols.append(named("…", value))
             else:
-                symbols.append(named(self.names.of(x, node), value))
+                symbols.append(named("…" if id(x) in unnamed else self.names.of(x), value))
         return symbols
 
     def _add_wires(self) -> None:
@@ -210,6 +229,9 @@ class Reader:
 
     def _add_rule(self, wire: Wire, i: int) -> None:
         target, node = self.cards[wire.target], self.subjects[wire.target]
+        wire.side = side_of(node, i) if i >= 0 else ""
+        if not wire.side and node is self.output and sum(use.carries for use in self.cards[wire.source].uses) > 1:
+            wire.side = "direct"  # Otherwise this one share would be written just as the whole gradient is.
         if i < 0:
             if (
                 self.picture.is_scalar
@@ -262,6 +284,13 @@ def differentiable_inputs(node: Tensor) -> list[int]:
     ]
 
 
+def side_of(node: Tensor, i: int) -> str:
+    """Which operand input `i` is, if the op was given the same tensor more than once."""
+    if sum(x is node._inputs[i] for x in node._inputs) == 1:
+        return ""
+    return ("left", "right")[i] if len(node._inputs) == 2 else f"input {i + 1}"
+
+
 def _has_one_exit(card: Card) -> bool:
     """Whether all of the gradient enters by the result that the card shows. Only then has a fold one derivative."""
     return all(use.share is not None for use in card.uses if use.carries)
@@ -283,11 +312,21 @@ def _fault(array: Value) -> str:
     return "NaN" if np.isnan(array).any() else "∞" if np.isinf(array).any() else ""
 
 
-def _check(output: Any, max_cards: Any) -> None:
+def _check(output: Any, max_cards: Any, grad: Any) -> None:
+    if callable(getattr(output, "parameters", None)):
+        raise TypeError(
+            "A model has no graph until it has run. Pass a result, such as loss(model(x), d), or draw its units "
+            "and weights with nn.draw_network(model, x, d, loss)."
+        )
     if not isinstance(output, Tensor):
         raise TypeError(
             f"Only a Tensor has a graph, not {type(output).__name__}. Wrap the inputs in ag.Tensor, and pass the "
             "result that was computed from them."
+        )
+    if isinstance(grad, bool | np.bool_):
+        raise TypeError(
+            f"grad is the gradient that the backward pass starts from, so it cannot be {grad}. Leave it out, or "
+            "for the forward pass alone use ag.draw(t, gradients=False)."
         )
     if mode.get()[1] is not None:
         mode.get()[1].refuse("A compiled function has no numbers to show. Draw or explain the plain function.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -67,7 +68,10 @@ def gradient_of(card: Card, picture: Picture) -> Formula:
 
 def forward_step(card: Card) -> Formula:
     how = card.formula or (words(f"({card.title})") if card.title else None)
-    return equation(name(card.name), how, card.worked, numbers(card.value))
+    line = equation(name(card.name), how, card.worked, numbers(card.value))
+    if card.role != "parameter" or not card.path or re.fullmatch(r"layer \d+", " / ".join(card.path)):
+        return line
+    return join(line, words(f"  (in {look.visible(' / '.join(card.path))})"))  # A picture has a box to say so.
 
 
 def backward_steps(picture: Picture, wanted: set[int]) -> list[Step]:
@@ -103,7 +107,7 @@ def _sides(wire: Wire, picture: Picture) -> list[Formula]:
     if wire.local is None:
         return [share_formula(wire, picture), numbers(wire.share)]
     g = plain(look.factor(target.gradient))
-    sides = [join(gradient_of(target, picture), " × ", partial(target.name, source.name))]
+    sides = [join(gradient_of(target, picture), " × ", partial(target.name, source.name, wire.side))]
     if wire.formula is not None and wire.formula.text != look.number(wire.local):
         sides.append(join(g, " × ", wire.formula.within(PRODUCT)))
     return [*sides, join(g, " × ", look.factor(wire.local))]

@@ -61,6 +61,12 @@ class Symbol(NDArrayOperatorsMixin, Abstract):
         """This symbol as it is printed."""
         return self.parts[0].core if self.kind == "same" else self
 
+    @property
+    def is_half_of_tie(self) -> bool:
+        """Whether this is ½[a = b], which is printed only where there is a tie."""
+        s = self.core
+        return s.kind == "multiply" and s.parts[0].equals(0.5) and s.parts[1].core.kind == "equal"
+
     def equals(self, number: float) -> bool:
         return self.core.kind == "number" and bool(self.core.value == number)
 
@@ -142,6 +148,8 @@ class Symbol(NDArrayOperatorsMixin, Abstract):
             return self
         if order is None or normalize_axis_tuple(order, self.ndim) != swap:
             return Symbol("transpose", value, self, axes=order)
+        if self.core.ndim == 1:  # A vector that was made into a row or a column.
+            return Symbol("same", value, self)
         return self.parts[0] if self.kind == "T" else Symbol("T", value, self)
 
     def sum(self, axis: Any = None, keepdims: bool = False) -> Symbol:
@@ -208,10 +216,20 @@ def _tidied(kind: str, a: Symbol, *rest: Symbol) -> Any:
             return b / a.core.parts[1]
         case "matmul", "negative", _ if a.shape == a.core.shape:
             return -(a.core.parts[0] @ b)
+        case "matmul", _, _ if a.core.ndim == b.core.ndim == 1 and a.shape[1:] == (1,) and b.ndim == 2:
+            return _outer(a, b)
+        case "matmul", _, _ if a.ndim == 1 and b.ndim == 1:  # On paper, vectors are columns.
+            return Symbol("matmul", a.value @ b.value, Symbol("T", a.value, a), b)
+        case "matmul", _, _ if a.ndim == 1:
+            return b.transpose(*range(b.ndim - 2), -1, -2) @ a
         case "multiply", _, "negative" if b.shape == b.core.shape:
             return -(a * b.core.parts[0])
-        case "multiply", _, _ if a.core.ndim == b.core.ndim == 1 and a.shape[1:] == (1,) and b.shape[-1] > 1:
-            return Symbol("matmul", np.outer(a.value, b.value), a.core, Symbol("T", b.value, b.core))
+        case "multiply", _, _ if a.core.ndim == b.core.ndim == 1 and a.shape[1:] == (1,) and b.shape[-1] == b.size:
+            return _outer(a, b)
+        case (("less" | "greater"), _, _) if b.equals(np.inf if kind == "less" else -np.inf):
+            return symbol(1) if np.isfinite(a.value).all() else None
+        case "add", _, _ if b.is_half_of_tie and not np.any(b.value):
+            return a
         case (("divide" | "power"), _, _) if b.equals(1):
             return a
         case "divide", _, _ if a.equals(0) and np.all(b.value != 0):
@@ -219,6 +237,10 @@ def _tidied(kind: str, a: Symbol, *rest: Symbol) -> Any:
         case "power", _, _ if b.equals(0):
             return symbol(1)
         case (("add" | "subtract"), _, _) if b.equals(0):
+            return a
+        case "not_equal", _, _ if a is b and not np.isnan(a.value).any():  # A guard against NaN.
+            return symbol(False)
+        case "bitwise_or", _, _ if b.equals(0):
             return a
         case "not_equal", _, _ if b.equals(0) and a.core.dtype == bool:
             return a
@@ -233,6 +255,10 @@ def _tidied(kind: str, a: Symbol, *rest: Symbol) -> Any:
         case "where", _, _ if a.dtype == bool and b.equals(0) and np.isfinite(rest[1].value).all():
             return rest[1] * operator.invert(a)
     return None
+
+
+def _outer(a: Symbol, b: Symbol) -> Symbol:
+    return Symbol("matmul", np.outer(a.value, b.value), a.core, Symbol("T", b.value, b.core))
 
 
 def is_plain(items: tuple[Any, ...]) -> bool:
