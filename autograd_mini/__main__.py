@@ -45,6 +45,7 @@ def _parser() -> Parser:
         help="write .html (a page to step through), .svg, .png, .pdf, .dot, .tex or .txt; may be repeated",
     )
     parser.add_argument("--wrt", metavar="NAME", help="follow only the paths to this input or step")
+    parser.add_argument("--digits", type=int, default=3, metavar="N", help="significant digits to show (default 3)")
     parser.add_argument("--version", action="version", version=__version__)
     return parser
 
@@ -56,7 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = [re.sub(r"^-(?!-|h$|o$)", " -", word) for word in (sys.argv[1:] if argv is None else argv)]
     arguments = parser.parse_intermixed_args(words)
     try:
-        text = _derive(arguments.formula, arguments.values, arguments.wrt, arguments.output)
+        text = _derive(arguments.formula, arguments.values, arguments.wrt, arguments.output, arguments.digits)
     except (ValueError, OSError, ImportError, RuntimeError) as error:
         parser.error(str(error))
     except KeyboardInterrupt:
@@ -67,7 +68,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _derive(formula: str, values: list[str], wrt: str | None, paths: list[str]) -> str:
+def _derive(formula: str, values: list[str], wrt: str | None, paths: list[str], digits: int) -> str:
     files = [checked_path(path, (".html", ".txt", ".tex", *FORMATS)) for path in paths]
     calculator = Calculator()
     for assignment in values:
@@ -76,9 +77,9 @@ def _derive(formula: str, values: list[str], wrt: str | None, paths: list[str]) 
     _result = calculator.run(formula)
     if wrt is not None and not isinstance(calculator.names.get(wrt), Tensor):
         raise ValueError(f"--wrt {wrt} is not one of the inputs or steps: {', '.join(calculator.names)}")
-    explanation = explain(_result, None if wrt is None else calculator.names[wrt])
+    explanation = explain(_result, None if wrt is None else calculator.names[wrt], digits=digits)
     for file in files:
-        (draw(_result) if file.suffix.lower() in FORMATS else explanation).save(file)
+        (draw(_result, digits=digits) if file.suffix.lower() in FORMATS else explanation).save(file)
     return str(explanation)
 
 

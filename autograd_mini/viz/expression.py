@@ -4,7 +4,12 @@ from __future__ import annotations
 
 import ast
 import difflib
+import functools
+import inspect
+import keyword
 import math
+import re
+import unicodedata
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -27,6 +32,7 @@ COMPARISONS = {ast.Lt: np.less, ast.LtE: np.less_equal, ast.Gt: np.greater, ast.
 FUNCTIONS = {name: getattr(ops, name) for name in ops.__all__ if callable(getattr(ops, name)) and name[:3] != "is_"}
 FUNCTIONS |= {"ln": ops.log, "σ": ops.sigmoid}
 CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e}
+PAIRWISE = {"max": ops.maximum, "min": ops.minimum}
 SIGNS = str.maketrans({"^": "**", "−": "-", "×": "*", "·": "*"})
 
 
@@ -102,6 +108,8 @@ class Calculator:
                 return -x if isinstance(x, int) else ops.negative(x)  # An axis or an index must stay whole.
             case ast.UnaryOp(op=ast.UAdd(), operand=operand):
                 return self._value(operand)
+            case ast.BinOp(left=ast.Name(id="e"), op=ast.Pow(), right=exponent) if "e" not in self.names:
+                return ops.exp(self._value(exponent))
             case ast.BinOp(left=left, op=sign, right=right) if type(sign) in BINARY:
                 return BINARY[type(sign)](self._value(left), self._value(right))
             case ast.Compare(left=left, ops=[sign], comparators=[right]) if type(sign) in COMPARISONS:
@@ -113,7 +121,7 @@ class Calculator:
             case ast.Slice(lower=start, upper=stop, step=step):
                 return slice(*(end and self._value(end) for end in (start, stop, step)))
             case ast.Subscript(value=array, slice=index):
-                return ops.getitem(ops.asarray(self._value(array)), self._value(index))
+                return ops.getitem(ops.asarray(self._value(array)), _whole(self._value(index)))
             case ast.Attribute(value=array, attr="T"):
                 return ops.transpose(self._value(array))
             case ast.Call(func=ast.Name(id=name), args=args, keywords=keywords) if all(k.arg for k in keywords):
@@ -128,11 +136,35 @@ class Calculator:
             raise ValueError(
                 f"there is no function {name}. " + (f"Did you mean {close[0]}?" if close else "See --help")
             )
+        if name in PAIRWISE and len(args) > 1 and not options:
+            return functools.reduce(PAIRWISE[name], args)
         function = FUNCTIONS[name]
+        if any(p.name == "axis" and p.default is not p.empty for p in _parameters(function)[: len(args)]):
+            raise ValueError(f"{name} would read an argument as an axis. Write {name}([a, b]) or {name}(a, axis=0)")
+        if "axis" in options:
+            options["axis"] = _whole(options["axis"])
         wanted = getattr(getattr(function, "forward", None), "nin", len(args))
         if len(args) != wanted:  # NumPy would take one more as the place to write its result.
             raise ValueError(f"{name} takes {wanted} argument{'s' * (wanted != 1)}, not {len(args)}")
         return function(*args, **options)
+
+
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    return list(inspect.signature(function).parameters.values())
+
+
+def _whole(index: Any) -> Any:
+    """An index or an axis. Every input is a tensor of floats, even a label such as y=2."""
+    if isinstance(index, slice):
+        return slice(*map(_whole, (index.start, index.stop, index.step)))
+    if isinstance(index, list | tuple):
+        return type(index)(map(_whole, index))
+    value = np.asarray(index.data if isinstance(index, Tensor) else index)
+    if value.dtype.kind != "f":
+        return index
+    if np.any(value % 1 != 0):
+        raise ValueError(f"an index must be a whole number, not {value.tolist()}")
+    return value.astype(int) if value.ndim else int(value)
 
 
 def _parse(text: str) -> list[ast.stmt]:
@@ -141,12 +173,26 @@ def _parse(text: str) -> list[ast.stmt]:
     try:
         with warnings.catch_warnings(action="ignore"):
             # Python's own ^ binds more loosely than +, so it is replaced before parsing.
-            return ast.parse(text.strip().translate(SIGNS)).body
+            flat = re.sub("⁻?[⁰¹²³⁴-⁹]+", lambda power: "^" + unicodedata.normalize("NFKC", power[0]), text.strip())
+            return ast.parse(flat.translate(SIGNS)).body
     except SyntaxError as error:
-        hint = "Write every product with *, as in 2*x" if "invalid" in error.msg else "Check the brackets"
-        raise ValueError(f"cannot read {text.strip()[:60]!r}: {error.msg.rstrip('.?')}. {hint}") from None
+        raise ValueError(
+            f"cannot read {text.strip()[:60]!r}: {error.msg.rstrip('.?')}. {_hint(text, error.msg)}"
+        ) from None
     except (RecursionError, MemoryError):
         raise ValueError("the formula is nested too deeply. Split it into steps with ';'") from None
+
+
+def _hint(text: str, problem: str) -> str:
+    for word in filter(keyword.iskeyword, re.findall(r"\w+", text)):
+        return (
+            f"{word} is a reserved word, so use another name, such as {'lam or λ' if word == 'lambda' else word + '_'}"
+        )
+    if "invalid character" in problem:
+        return "Write names as in x1, and functions by name, as in sqrt(x)"
+    if "|" in text:
+        return "Write |x| as abs(x)"
+    return "Write every product with *, as in 2*x" if "invalid" in problem else "Check the brackets"
 
 
 def _quote(node: ast.AST) -> str:
