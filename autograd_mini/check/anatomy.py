@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -16,6 +16,17 @@ from ..values import Value
 
 ACTIVATIONS = ("sigmoid", "tanh", "relu", "leaky_relu", "elu", "gelu", "silu", "softplus", "softmax")
 SUMS = ("add", "subtract", "negative", "positive", "sum", "mean", "stack", "reshape", "astype")
+# How tightly each operator binds, and how it is written.
+OPERATORS = {
+    "add": (1, " + "),
+    "subtract": (1, " − "),
+    "multiply": (2, "·"),
+    "divide": (2, " / "),
+    "matmul": (2, "·"),
+    "negative": (2, "−"),
+    "power": (3, "^"),
+}
+LONGEST_FORMULA = 40
 
 
 def recorded(node: Tensor) -> list[Tensor]:
@@ -80,6 +91,7 @@ class Anatomy:
         self.terms = self._terms()
         self.strength = self._set_penalty_aside()
         self.nodes = list(self.records)
+        self.ends = [t for t in self.terms if t in self.records and not _is_linear(self.records[t])]
         self.divisors = self._divisors()
         self.layers = self._layers()
         self.activations = [node for node, record in self.records.items() if _is_one_argument(record)]
@@ -176,28 +188,64 @@ class Anatomy:
             top = self.layers[-1]
             n = top.data.size // max(top.product._args[0].shape[-1], 1)
             return n if n > 1 else len(self.users[top.weight]), top.u.size // max(n, 1)
+        # Without layers, only a mean shows that the terms are samples.
         shape = next((t.shape for t in self.terms if t.size > 1), ())
-        if len(shape) > 1:
-            return shape[0], shape[-1]
-        return max(self.divisors, default=shape[0] if shape else 1), 1
+        if shape:
+            n, k = shape[0], shape[-1] if len(shape) > 1 else 1
+            return (n, k) if {n, 2 * n, n * k, 2 * n * k} & set(self.divisors) and not self._is_half(n) else (1, 1)
+        alike = max(Counter(t.op for t in self.ends).values(), default=1)
+        counts = [n for n in self.divisors if alike % n == 0] + [alike] * (2 * alike in self.divisors)
+        return max((n for n in counts if not self._is_half(n)), default=1), 1
+
+    def _is_half(self, n: int) -> bool:
+        """Whether a division by n is the ½ of a squared error, and no mean."""
+        is_alone = set(self.divisors) == {2} and not any(t.op == "mean" for t in self.terms)
+        return n == 2 and is_alone and all(is_square(t) and np.all(self.right[t] == 0.5) for t in self.ends)
 
     # ---- Names
 
-    def label(self, t: Value, nesting: int = 2) -> str:
-        """A short name for formulas."""
+    def label(self, t: Value) -> str:
+        """A short name that can stand inside a formula."""
+        text, binding = self._short(t)
+        return text if binding > 3 else f"({text})"
+
+    def formula(self, t: Value) -> str:
+        """The same, to stand alone."""
+        return self._short(t)[0]
+
+    def _short(self, t: Value) -> tuple[str, int]:
+        tries = (self._written(t, nesting) for nesting in (4, 3, 2))
+        return next((found for found in tries if len(found[0]) <= LONGEST_FORMULA), self._written(t, 1))
+
+    def _written(self, t: Value, nesting: int) -> tuple[str, int]:
+        """Its name or else its formula, and how tightly that binds."""
         if not isinstance(t, Tensor):
-            return "x" if np.ndim(t) else f"{t:g}"
+            return ("x", 4) if np.ndim(t) else (f"{t:g}".replace("-", "−"), 1 if t < 0 else 4)
         if name := t.name or self.names.get(id(t)):
-            return name
+            return name, 4
         if t.op is None:
-            return " ".join(t.path) or (f"tensor {self.given[t] + 1}" if t in self.given else "a leaf")
-        record = self.records.get(t, t)
+            return " ".join(t.path) or (f"tensor {self.given[t] + 1}" if t in self.given else "a leaf"), 4
         if t.path:
-            return f"{' '.join(t.path)} {record.op}"
+            return f"{' '.join(t.path)} {self.records.get(t, t).op}", 4
+        return self._applied(self.records.get(t, t), nesting) if nesting else ("…", 4)
+
+    def _applied(self, record: Tensor, nesting: int) -> tuple[str, int]:
+        def operand(i: int, least: int) -> str:
+            text, binding = self._written(record._inputs[i], nesting - 1)
+            return text if binding >= least else f"({text})"
+
         if record.op == "transpose":
-            return f"{self.label(record._inputs[0], nesting)}ᵀ"
-        inside = ", ".join(self.label(x, nesting - 1) for x in record._inputs[:3]) if nesting > 1 else "…"
-        return f"{record.op}({inside})"
+            return f"{operand(0, 4)}ᵀ", 4
+        if record.op not in OPERATORS:
+            return f"{record.op}({', '.join(operand(i, 0) for i in range(min(len(record._inputs), 3)))})", 4
+        binding, sign = OPERATORS[record.op]
+        if record.op == "negative":
+            return sign + operand(0, binding), binding
+        if record.op == "power" and is_square(record):
+            return f"{operand(0, 4)}²", binding
+        sign = " ⊙ " if record.op == "multiply" and all(np.size(a) > 1 for a in record._args) else sign
+        is_ordered = record.op in ("subtract", "divide", "power")
+        return operand(0, binding + (record.op == "power")) + sign + operand(1, binding + is_ordered), binding
 
     def where(self, t: Tensor) -> str:
         """Its scope, such as "layer 2", or else its name, with the op that made it."""
@@ -205,8 +253,8 @@ class Anatomy:
             return " ".join(t.path)
         record, name = self.records.get(t, t), t.name or self.names.get(id(t))
         if t.op is None or not name:
-            return self.label(t)
-        return f"{name} = {record.op}({', '.join(self.label(x, 1) for x in record._inputs[:3])})"
+            return self.formula(t)
+        return f"{name} = {self._applied(record, 3)[0]}"
 
     def bits(self, tensors: Iterable[Tensor]) -> int:
         """The given gradients that change when those of `tensors` do."""
@@ -225,6 +273,12 @@ def source(x: object) -> Tensor | None:
     while isinstance(x, Tensor) and x.op in ("transpose", "reshape", "index", "astype"):
         x = x._inputs[0]
     return x if isinstance(x, Tensor) and x.op is None and x._requires_grad else None
+
+
+def is_square(node: Tensor) -> bool:
+    if node.op == "power":
+        return bool(np.all(node._args[1] == 2))
+    return node.op == "square" or (node.op == "multiply" and np.array_equal(*node._args))
 
 
 def _is_linear(node: Tensor) -> bool:

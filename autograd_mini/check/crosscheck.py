@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -16,13 +18,17 @@ from ..tensor import Tensor, value_of
 from ..values import Value, numeric
 from ..variables import callers_variables
 from .anatomy import Anatomy, multiple
+from .points import blind_spots, conventions, saturation
 from .products import squeezed
 from .replay import WHOLE, Mistake, Replay
 from .report import Finding, Report, Row, listed
-from .search import Reading, Search, catalogue
+from .search import ENOUGH_DIGITS, Reading, Search, catalogue
 from .tolerance import Arrays, ladder, largest
 
 MOST_READINGS = 3
+TITLE = "Your gradients against the tape"
+CALL = "cross_check(loss, {w: dw, b: db})"
+LAST_RESORTS = ("wrong_derivative", "wrong_output_delta")  # A reading of a more specific kind is told first.
 
 
 def cross_check(loss: Tensor, gradients: Mapping[Tensor, Any]) -> Report:
@@ -46,32 +52,112 @@ def cross_check(loss: Tensor, gradients: Mapping[Tensor, Any]) -> Report:
         graph = Anatomy(loss, right, list(theirs), names)
         replay = Replay(graph)
         single = single or any(t.dtype == np.float32 for t in right)
-        searches = [Search(replay, theirs, tolerance) for tolerance in ladder(replay, theirs, single)]
-        passed = next((i for i, search in enumerate(searches) if not search.wrong), None)
-        search, readings = searches[-1 if passed is None else passed], []
+        searches = {name: Search(replay, theirs, step) for name, step in ladder(replay, theirs, single).items()}
+        passed = next((name for name, search in searches.items() if not search.wrong), None)
+        if passed not in ("exact", "close", "rounded") and (report := _by_convention(graph, searches)) is not None:
+            return report
         if passed is None:
-            readings = search.readings(catalogue(graph, theirs), pairs=True)
-        elif passed and _may_hide_a_mistake(searches[passed - 1], search):
-            readings = searches[passed - 1].readings(catalogue(graph, theirs), pairs=False)
-            search = searches[passed - 1] if readings else search
+            return _diagnosed(graph, searches)
+        search, readings = _behind_rounding(searches, passed)
+        if readings:
+            wrong = _arrays(graph, search.wrong)
+            findings, inherited = _named(graph, readings, wrong)
+            return Report(TITLE, _rows(graph, theirs, right, wrong, inherited), findings, _doubts(search, readings))
+        return _accepted(searches[passed], right)
 
-        wrong = [t for k, t in enumerate(theirs) if search.wrong >> k & 1]
-        findings, inherited = _named(graph, readings, wrong) if readings else _unknown(graph, theirs, wrong)
-        rows = [
-            Row(
-                graph.label(t),
-                error,
-                "inherited" if t in inherited else "wrong" if t in set(wrong) else _passed(theirs[t]),
-            )
-            for t, error in _errors(theirs, right).items()
-        ]
-        notes = [] if wrong else list(filter(None, [search.tolerance.note, _blind_spots(graph)]))
+
+def _arrays(graph: Anatomy, mask: int) -> list[Tensor]:
+    return [t for t, k in graph.given.items() if mask >> k & 1]
+
+
+def _rows(graph: Anatomy, theirs: Arrays, right: Arrays, wrong: list[Tensor], inherited: set[Tensor]) -> list[Row]:
+    verdicts = dict.fromkeys(wrong, "wrong") | dict.fromkeys(inherited, "inherited")
+    return [Row(graph.formula(t), e, verdicts.get(t) or _passed(theirs[t])) for t, e in _errors(theirs, right).items()]
+
+
+def _accepted(search: Search, right: Arrays, note: str = "") -> Report:
+    notes = [note, search.tolerance.note, blind_spots(search.graph)]
+    if search.is_coarse():
+        notes.append("So few digits could hide a small mistake. Give more to be sure.")
+    return Report(TITLE, _rows(search.graph, search.theirs, right, [], set()), [], list(filter(None, notes)))
+
+
+def _by_convention(graph: Anatomy, searches: dict[str, Search]) -> Report | None:
+    """The report, if the numbers are right with another slope at a kink."""
+    for choice, note in conventions(graph):
+        for search in searches.values():
+            if search.error(choice, [0.0]) <= 1 and search.wrong:
+                return _accepted(search, search.replay.run(choice, [0.0], -1), note)
+    return None
+
+
+def _behind_rounding(searches: dict[str, Search], passed: str) -> tuple[Search, list[Reading]]:
+    """The mistakes that fit better than the rounding that would let the numbers pass."""
+    search = searches[passed]
+    graph, theirs = search.graph, search.theirs
+    if passed == "close" and "exact" in searches and "rounded" not in searches:
+        # A small learning rate leaves a difference of this size. Less is one float32 constant.
+        if max(_errors(theirs, graph.right).values()) > 3e-7:
+            return searches["exact"], searches["exact"].readings(catalogue(graph, theirs), pairs=False)
+    elif passed in ("traced", "carried", "short"):
+        search = searches.get("rounded", searches["close"])
+        if search.outliers >= 6 or passed != "traced":
+            # With a number to fit, something would always explain so few, and a factor near 1 is just rounding.
+            many = search.outliers >= 6 and passed != "short"
+            mistakes = [m for m in catalogue(graph, theirs) if many or m.neutral is None or m.everywhere]
+            found = search.readings(mistakes, pairs=False)
+            return search, [r for r in found if not r.free or (many and not r.mistakes[0].vague)]
+    return search, []
+
+
+def _diagnosed(graph: Anatomy, searches: dict[str, Search]) -> Report:
+    """The report on numbers that no rounding excuses."""
+    search, widest = searches.get("carried", searches["close"]), list(searches.values())[-1]
+    theirs, wrong = search.theirs, _arrays(graph, widest.wrong)
+    blank = [t for t in wrong if not theirs[t].any() and theirs[t].shape == t.shape]
+    search.set_aside(sum(1 << graph.given[t] for t in blank))
+    readings = search.readings(catalogue(graph, theirs), pairs=True) if len(blank) < len(wrong) else []
+
+    from_the_top = min(graph.depth.get(t, 0) for t in wrong) == min(graph.depth.get(t, 0) for t in theirs)
+    if from_the_top and (found := saturation(graph, theirs, max(_errors(theirs, graph.right).values()))):
+        readings = [reading for reading in readings if found[1] > 1e-4 or _shows_through_saturation(reading)]
+        if not readings and all(g.shape == t.shape for t, g in theirs.items()):
+            return Report(TITLE, _rows(graph, theirs, graph.right, wrong, set()), [found[0]])
+
+    # What a named mistake has moved is wrong, even by so little that rounding could have done it.
+    reach = reduce(or_, (m.reach for reading in readings[:1] for m in reading.mistakes), 0)
+    moved = searches.get("rounded", search).wrong & reach & search.everything
+    rest = _arrays(graph, search.wrong | moved if readings else search.wrong & widest.wrong)
+    findings, inherited = _named(graph, readings, rest) if readings else _unknown(graph, theirs, rest)
+    if blank:
+        verb = "gradient of {} is" if len(blank) == 1 else "gradients of {} are"
+        text = f"The {verb.format(listed([graph.label(t) for t in blank]))} all zeros, and should not be."
+        text += " Perhaps a loop stops early, or a result is never assigned."
+        findings.insert(0, Finding("zero_gradient", listed(list(dict.fromkeys(map(graph.where, blank)))), text))
+    rows = _rows(graph, theirs, graph.right, blank + rest, inherited)
+    return Report(TITLE, rows, findings, _doubts(search, readings))
+
+
+def _shows_through_saturation(reading: Reading) -> bool:
+    """Saturation wipes out some samples' δ, which looks like many a mistake in δ, or like an odd factor."""
+    if reading.free and any(m.vague for m in reading.mistakes):
+        return False
+    return all(m.neutral is not None or all(t.op is None for t in m.sites) for m in reading.mistakes)
+
+
+def _doubts(search: Search, readings: list[Reading]) -> list[str]:
     if search.gave_up and not readings:
-        notes.append("Not every pair of mistakes was tried. A smaller graph, or a smaller batch, would allow that.")
-    return Report("Your gradients against the tape", rows, findings, notes)
+        return ["Not every pair of mistakes was tried. A smaller graph, or a smaller batch, would allow that."]
+    if readings and search.digits() < ENOUGH_DIGITS and min(reading.error for reading in readings) > 1e-6:
+        return ["So few digits can fit a mistake by chance. Give more to be sure."]
+    return []
 
 
 def _true_gradients(loss: Tensor) -> Arrays:
+    if isinstance(loss, Mapping):
+        raise TypeError(f"The loss comes first, and your gradients second: {CALL}.")
+    if callable(loss):
+        raise TypeError(f"loss must be a computed tensor, not a function. Call it first: loss = f(w, b), then {CALL}.")
     if not isinstance(loss, Tensor) or not loss.requires_grad:
         raise TypeError("The loss must be on the tape: compute it from ag.Tensor inputs, and not under no_grad.")
     if loss.size != 1:
@@ -105,13 +191,6 @@ def _checked(gradients: Mapping[Tensor, Any], right: Arrays, names: dict[int, st
         array = array.astype(np.float64)
         theirs[t] = array.reshape(t.shape) if squeezed(array.shape) == squeezed(t.shape) else array
     return theirs, single
-
-
-def _may_hide_a_mistake(tighter: Search, passed: Search) -> bool:
-    """Whether a difference that could be rounding is worth a look. A small learning rate leaves one."""
-    if passed.tolerance.on_paper:
-        return tighter.tolerance.on_paper and tighter.outliers >= 6
-    return max(_errors(passed.theirs, passed.graph.right).values()) > 3e-7  # Less is one float32 constant.
 
 
 def _errors(theirs: Arrays, right: Arrays) -> dict[Tensor, float]:
@@ -149,7 +228,7 @@ def _named(graph: Anatomy, readings: list[Reading], wrong: list[Tensor]) -> tupl
         kinds = {finding.kind for finding, _, _ in parts}
         places = {graph.where(t) for mistake in reading.mistakes for t in mistake.sites}
         vague = any(mistake.vague for mistake in reading.mistakes)
-        if any(kinds == k and (vague or v or p <= places) for k, p, v in told) or (told and "unknown" in kinds):
+        if any(kinds == k and (vague or v or p <= places) for k, p, v in told):
             continue
         said = {(finding.kind, finding.where) for finding in findings}
         parts = [part for part in parts if (part[0].kind, _place(graph, part[1])) not in said]
@@ -165,8 +244,8 @@ def _named(graph: Anatomy, readings: list[Reading], wrong: list[Tensor]) -> tupl
 
 
 def _vagueness(reading: Reading) -> tuple[int, int, int]:
-    unnamed = sum(f.kind == "unknown" for m, theta in zip(reading.mistakes, reading.thetas) for f in m.describe(theta))
-    return unnamed, sum(m.vague for m in reading.mistakes), sum(len(m.sites) for m in reading.mistakes if not m.vague)
+    last = sum(f.kind in LAST_RESORTS for m, theta in zip(reading.mistakes, reading.thetas) for f in m.describe(theta))
+    return last, sum(m.vague for m in reading.mistakes), sum(len(m.sites) for m in reading.mistakes if not m.vague)
 
 
 def _heirs_of(graph: Anatomy, mistake: Mistake, wrong: list[Tensor]) -> list[Tensor]:
@@ -206,7 +285,7 @@ def _unknown(graph: Anatomy, theirs: Arrays, wrong: list[Tensor]) -> tuple[list[
         rest = [x for x in rest if x not in set(heirs)]
         inherited |= set(heirs)
         text = f"Start at the gradient of {graph.label(t)}. {_symptom(theirs[t], np.asarray(graph.right[t]))}"
-        text += " No known mistake, and no pair of them, gives these numbers."
+        text += " No known mistake explains these numbers."
         findings.append(Finding("unknown", graph.where(t), text, inherited=tuple(map(graph.label, heirs))))
     return findings, inherited
 
@@ -216,8 +295,6 @@ def _symptom(g: Value, right: Value) -> str:
         return f"It has shape {g.shape}, and should have shape {right.shape}."
     if not np.isfinite(g).all():
         return "It has NaN or infinity: look for a log of 0, a division by 0 or an exp that overflows."
-    if not g.any():
-        return "It is all zeros: perhaps a loop stops early, or it is never assigned."
     gap = np.abs(g - right)
     at = np.unravel_index(gap.argmax(), g.shape)
     place = f"At {[int(i) for i in at]} you" if g.size > 1 else "You"
@@ -230,29 +307,3 @@ def _symptom(g: Value, right: Value) -> str:
         if 0 < 2 * off < g.size
         else text
     )
-
-
-def _blind_spots(graph: Anatomy) -> str:
-    spots = list(_hidden_here(graph))
-    return f"These numbers cannot show {'; nor '.join(spots)}." if spots else ""
-
-
-def _hidden_here(graph: Anatomy) -> Iterator[str]:
-    """The mistakes that would leave no trace at this point."""
-    if graph.layers and graph.samples == 1:
-        yield "a mistake in the mean over a batch, since there is one sample"
-    if graph.layers and graph.samples == 2:
-        yield "a missing 1/N that a stray ½ makes up for, since there are two samples"
-    if any(
-        layer.bias in graph.given and not np.any(graph.value(layer.bias))
-        for layer in graph.layers
-        if layer.bias is not None
-    ):
-        yield "a bias that is left out or penalised, since a bias is all zeros"
-    inputs = [(graph.records[z].op, graph.records[z]._args[0]) for z in graph.activations]
-    if any(op in ("tanh", "sigmoid") and largest(np.asarray(u)) < 0.02 for op, u in inputs):
-        yield "much about an activation's derivative, since its inputs are all close to 0"
-    if any(op == "relu" and np.all(u > 0) for op, u in inputs):
-        yield "a missing ReLU mask, since every unit is active"
-    if zeros := [graph.label(t) for t in graph.given if not np.any(graph.right[t])]:
-        yield f"much about {listed(zeros)}, where the gradient is all zeros"

@@ -22,7 +22,12 @@ NEAREST = 4  # How many other layers are tried as the source of a value.
 
 
 def prime(name: str | None, u: str) -> str:
+    u = u[1:-1] if u[0] + u[-1] == "()" else u
     return f"[{u} > 0]" if name == "relu" else f"{'σ' if name == 'sigmoid' else name}′({u})"
+
+
+def _product_sign(t: Tensor) -> str:
+    return "⊙" if t.size > 1 else "×"
 
 
 def in_activations(graph: Anatomy) -> Iterator[Mistake]:
@@ -46,7 +51,8 @@ def _in_elementwise(graph: Anatomy, node: Tensor) -> Iterator[Mistake]:
     name, below, before, after = str(record.op), record._inputs[0], record._args[0], record._value
     u, z = graph.label(below), graph.label(node)
     start, slope = f"∂E/∂{u} = ∂E/∂{z}", _slope(record, before, after)
-    right = f"{start} ⊙ {prime(name, u)}"
+    by = _product_sign(node)
+    right = f"{start} {by} {prime(name, u)}"
     if name in BY_OUTPUT:
         right += f",  with {prime(name, u)} = {BY_OUTPUT[name][0].format(z)}"
     family = "activation" if name in ACTIVATIONS else name
@@ -54,7 +60,7 @@ def _in_elementwise(graph: Anatomy, node: Tensor) -> Iterator[Mistake]:
     def using(variant: str, wrong: Value, kind: str, summary: str, formula: str) -> Iterator[Mistake]:
         if np.all(np.isfinite(wrong)) and not np.array_equal(np.broadcast_to(wrong, node.shape), slope):
             hook: Hook = lambda _, seen, __: seen[node] * wrong  # noqa: E731
-            used = f"{start} ⊙ {formula}" if formula else start
+            used = f"{start} {by} {formula}" if formula else start
             yield Mistake(f"{family} {variant}", (node,), {(node, below): hook}, one(kind, summary, used, right))
 
     yield from using("omitted", 1.0, "derivative_omitted", f"The derivative of {name} was left out.", "")
@@ -67,24 +73,26 @@ def _in_elementwise(graph: Anatomy, node: Tensor) -> Iterator[Mistake]:
     if family != "activation":
         return
 
-    # These are none of the named kinds, but it helps to be told the formula.
     text = f"The gradient was multiplied by {name} itself, not by its derivative."
-    yield from using("itself", after, "relu_mask" if name == "relu" else "unknown", text, z)
+    yield from using("itself", after, "relu_mask" if name == "relu" else "wrong_derivative", text, z)
     text = f"The derivative of {name} was applied twice."
-    yield from using("twice", slope * slope, "unknown", text, f"{prime(name, u)}²")
+    yield from using("twice", slope * slope, "wrong_derivative", text, f"{prime(name, u)}²")
     for other, (formula, by_output) in BY_OUTPUT.items():
         if other != name:
             text = f"This is the derivative of {other}, but the activation is {name}."
-            yield from using(f"as {other}", by_output(after), "unknown", text, formula.format(z))
+            yield from using(f"as {other}", by_output(after), "wrong_derivative", text, formula.format(z))
 
+    if name == "leaky_relu":
+        text = "This is the derivative of relu, but the activation is leaky_relu."
+        yield from using("as relu", before > 0, "wrong_derivative", text, prime("relu", u))
     if name == "relu":
         text = f"The mask lets everything through: {z} is never negative, so the test must be > 0, not ≥ 0."
         yield from using("≥ 0", 1.0, "relu_mask", text, f"[{z} ≥ 0]")
         yield from using("inverted", before <= 0, "relu_mask", "The mask is inverted.", f"[{u} ≤ 0]")
         text = f"The mask was taken from the gradient, not from {u}, so dead units get gradient."
         for variant, hook, used in (
-            ("mask of gradient", lambda _, seen, __: np.maximum(seen[node], 0), f"{start} ⊙ [∂E/∂{z} > 0]"),
-            ("mask of −gradient", lambda _, seen, __: np.minimum(seen[node], 0), f"{start} ⊙ [−∂E/∂{z} > 0]"),
+            ("mask of gradient", lambda _, seen, __: np.maximum(seen[node], 0), f"{start} {by} [∂E/∂{z} > 0]"),
+            ("mask of −gradient", lambda _, seen, __: np.minimum(seen[node], 0), f"{start} {by} [−∂E/∂{z} > 0]"),
         ):
             yield Mistake(variant, (node,), {(node, below): hook}, one("relu_mask", text, used, right))
 
@@ -140,6 +148,12 @@ def _in_softmax(graph: Anatomy, node: Tensor) -> Iterator[Mistake]:
 
 def at_the_output(graph: Anatomy) -> Iterator[Mistake]:
     """Mistakes where δ should be just y − d, because the derivatives of the output and the loss cancel."""
+    for output in matched_outputs(graph):
+        yield from _in_matched(graph, *output)
+
+
+def matched_outputs(graph: Anatomy) -> Iterator[tuple[Tensor, str, Value, Value, float]]:
+    """Each u whose gradient is c·(y − d), with the function that gives y from it, y, d and c."""
     squashed = [
         graph.records[z] for z in graph.nodes[-30:] if graph.records[z].op in ("sigmoid", "softmax", "log_softmax")
     ]
@@ -147,7 +161,7 @@ def at_the_output(graph: Anatomy) -> Iterator[Mistake]:
     tops += [t._inputs[0] for t in graph.terms[:8] if t in graph.records and len(t._inputs) == 2 and t.size == 1]
     for top in dict.fromkeys(t for t in tops if isinstance(t, Tensor) and t in graph.right):
         if (found := _matched(graph, top)) is not None:
-            yield from _in_matched(graph, top, *found)
+            yield top, *found
 
 
 def _matched(graph: Anatomy, top: Tensor) -> tuple[str, Value, Value, float] | None:
@@ -176,19 +190,20 @@ def _in_matched(graph: Anatomy, top: Tensor, link: str, y: Value, d: Value, c: f
         return Mistake("", (top,), {(WHOLE, top): hook}, one(kind, summary, f"δ = {used}", "δ = y − d"))
 
     def times(wrong: Value, kind: str, summary: str, formula: str) -> Mistake:
-        return tap(lambda g, *_: g * wrong, kind, summary, f"(y − d) ⊙ {formula}")
+        return tap(lambda g, *_: g * wrong, kind, summary, f"(y − d) {_product_sign(top)} {formula}")
 
     def instead(wrong: Value, kind: str, summary: str, formula: str) -> Mistake:
         return tap(lambda *_: c * wrong, kind, summary, formula)
 
-    extra = "extra_output_derivative"
+    extra, misformed = "extra_output_derivative", "wrong_output_delta"
     if link != "identity":
         cancels = f"With {link} and cross-entropy that derivative has already cancelled."
         text = f"The output's derivative was applied again. {cancels}"
         same = " What you have is the gradient of the squared error." * (link == "sigmoid")
         yield times(y * (1 - y), extra, text + same, "y(1 − y)")
         text = f"The output δ was formed from {u}, the value before the {link}."
-        yield instead(value - d, "unknown", text, f"{u} − d")
+        yield instead(value - d, misformed, text, f"{u} − d")
+        yield instead(y, misformed, "The target was never subtracted from the output.", "y")
     else:
         cancels = "The output is linear, so there is none to apply."
     if link == "softmax":
@@ -199,17 +214,24 @@ def _in_matched(graph: Anatomy, top: Tensor, link: str, y: Value, d: Value, c: f
         text = "The softmax was differentiated element by element, but each of its outputs depends on every input."
         yield instead(-d * (1 - y), "softmax_diagonal", text, "(−d / y) ⊙ y(1 − y)")
         yield instead(-d / y, "derivative_omitted", "The derivative of softmax was left out.", "−d / y")
+        if y.ndim == 2 and min(y.shape) > 1:
+            text = "The softmax was taken over the samples. It belongs over each sample's classes: check its axis."
+            yield instead(ops.softmax(value, 1 - axis) - d, misformed, text, f"softmax({u}, the other axis) − d")
+            text = "Each label was subtracted from every sample, as y[:, labels] -= 1 does. Use y[range(N), labels]."
+            yield instead(y - d.max(axis=1 - axis, keepdims=True), misformed, text, "y − [any sample has this class]")
     if link == "sigmoid":
         slope = (y - d) / (y * (1 - y))
         yield instead(slope, "derivative_omitted", "The derivative of sigmoid was left out.", "(y − d) / (y(1 − y))")
         text = f"The derivative of sigmoid was taken at its output y. It belongs at its input {u}."
         twice = ops.sigmoid(y)
-        yield instead(slope * twice * (1 - twice), "derivative_of_wrong_value", text, "∂E/∂y ⊙ σ′(y)")
+        yield instead(
+            slope * twice * (1 - twice), "derivative_of_wrong_value", text, f"∂E/∂y {_product_sign(top)} σ′(y)"
+        )
         text = "One of the two terms of the binary cross-entropy has the wrong sign."
         yield instead(-d * (1 - y) - (1 - d) * y, "sign", text, "−d(1 − y) − (1 − d)y")
         yield instead(d * (1 - y) + (1 - d) * y, "sign", text, "d(1 − y) + (1 − d)y")
         text = "The term (1 − d) log(1 − y) of the binary cross-entropy was left out."
-        yield instead(-d * (1 - y), "unknown", text, "−d(1 − y)")
+        yield instead(-d * (1 - y), misformed, text, "−d(1 − y)")
 
     # A loop over the layers that treats the last one like the rest.
     hidden: list[Any] = [graph.records[layer.z] for layer in graph.layers[-2:-1] if layer.z is not None]

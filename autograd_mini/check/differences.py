@@ -24,6 +24,8 @@ def numerical_grad(f: Callable[[Any], Any], x: Any, *, method: str = "central", 
     >>> print(numerical_grad(lambda x: x**2, 3.0, method="forward", step=0.5))
     6.5
     """
+    if not callable(f):
+        raise TypeError(f"f must be a function, not {type(f).__name__}: numerical_grad(lambda x: x * x, 2.0).")
     if method not in ("central", "forward"):
         raise ValueError(f"method must be 'central' or 'forward', not {method!r}.")
     if step is not None and not 0 < step < np.inf:

@@ -1,17 +1,18 @@
-"""Mistakes that leave a factor: the batch mean, the sign, the ½, and the L2 term."""
+"""Mistakes that leave a factor: the batch mean, the sign, the ½, the L2 term, and an update in place of a gradient."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ..tensor import Tensor
 from ..values import Value
-from .anatomy import Anatomy, recorded
-from .replay import DATA, TOTAL, WHOLE, Hook, Mistake, Spot
+from .anatomy import Anatomy, is_square, multiple, recorded
+from .replay import DATA, TOTAL, WHOLE, Hook, Mistake, Spot, one
 from .report import Finding
 
 SIGNED = ("subtract", "negative", "divide", "power")  # Ops whose rules have a sign or a factor to lose.
@@ -21,26 +22,73 @@ def _scaled(g: Value, seen: object, c: float) -> Value:
     return c * g
 
 
-def _meanings(graph: Anatomy) -> list[tuple[float, int, float, str]]:
-    """The positive factors that have a story, simplest first: (factor, power of N, the rest, why the rest)."""
-    n, k = graph.samples, graph.outputs
-    rests = [
-        (1.0, ""),
-        (2.0, "The ½ in ½(y − d)² cancels the 2 from the square: look for a 2 too many, or a ½ too few."),
-        (0.5, "The square gives a 2, which only a ½ in the loss cancels: look for a 2 too few, or a ½ too many."),
+class Meaning(NamedTuple):
+    """A positive factor that has a story: N to some power, times the rest."""
+
+    factor: float
+    power: int
+    rest: float
+    why: str  # The story of the rest.
+
+    @property
+    def parts(self) -> int:
+        return bool(self.power) + bool(self.why)
+
+
+def _squares(graph: Anatomy) -> float | None:
+    """The c for which the loss is c Σ (…)², if it has that form."""
+    weights = []
+    for t in graph.ends:
+        if is_square(t):
+            weights.append(float(np.max(graph.right[t])))
+        elif t.size == 1 and len(t._args) == 2 and np.shape(t._args[0]) == np.shape(t._args[1]):  # A loss in one op.
+            total = float(np.sum(np.square(t._args[0] - t._args[1])))
+            slope = multiple(graph.right.get(t._inputs[0], 0), t._args[0] - t._args[1]) if recorded(t) else None
+            if not slope or not math.isclose(slope / 2 * total, (t._value * graph.right[t]).item(), rel_tol=1e-4):
+                return None
+            weights.append(slope / 2)
+        else:
+            return None
+    return max(weights, default=None)
+
+
+def _meanings(graph: Anatomy) -> list[Meaning]:
+    """The stories that fit the form of this loss, simplest first."""
+    n, k, squares = graph.samples, graph.outputs, _squares(graph)
+    # With two outputs, a division by 2 is more likely a ½.
+    divisors = graph.divisors if k > 2 else [t._args[0].size // t.size for t in graph.terms if t.op == "mean"]
+    over_outputs = k > 1 and bool({n * k, 2 * n * k, k * (k != n)} & set(divisors))
+    halves = [0.5 / m / (k if over_outputs else 1) for m in (1, n)]
+    has_half = squares and any(math.isclose(squares, c, rel_tol=1e-4) for c in halves)
+    mean = f"a mean over the {k} outputs"
+    stories = [
+        (True, 1.0, ""),
+        (has_half, 2.0, "The ½ in ½(y − d)² cancels the 2 from the square: look for a 2 too many, or a ½ too few."),
+        (squares, 0.5, "The square gives a 2, which only a ½ cancels: look for a 2 too few, or a ½ too many."),
+        (k > 1 and not over_outputs, 1 / k, f"That is {mean}, where the loss has a sum."),
+        (over_outputs, k, f"The loss takes {mean}, and this does not."),
+        (
+            has_half and k > 2 and not over_outputs,
+            2 / k,
+            f"That is the gradient of the mean of (y − d)² over the {k} outputs, without the ½.",
+        ),
     ]
-    if k > 1:
-        mean = f"a mean over the {k} outputs"
-        rests += [
-            (1 / k, f"That is {mean}, where the loss has a sum."),
-            (k, f"The loss takes {mean}, and this does not."),
-        ]
-        rests += [(2 / k, f"That is the gradient of the mean of (y − d)² over the {k} outputs, without the ½.")]
-    found = [(n**power * rest, power, rest, why) for power in ((0, 1, -1) if n > 1 else (0,)) for rest, why in rests]
-    return sorted(found, key=lambda meaning: bool(meaning[1]) + bool(meaning[3]))
+    in_one_op = any(t.size == 1 < np.size(t._args[0]) for t in graph.ends)
+    is_mean = in_one_op or any(divisor % n == 0 for divisor in graph.divisors)
+    powers = [0] if n == 1 else [0, 1, -1] if is_mean else [0, -1]
+    found = [Meaning(n**power * rest, power, rest, why) for power in powers for fits, rest, why in stories if fits]
+    for layer in graph.layers[:1] if 1 in powers else ():
+        if (features := layer.product._args[0].shape[-1]) not in (1, n):
+            why = f"Dividing by the {features} features in place of the N = {n} samples gives that: check the axis."
+            found.append(Meaning(n / features, 0, n / features, why))
+    for divisor in graph.divisors if len(graph.ends) < 2 else ():
+        divides_all = all(np.allclose(np.abs(graph.right[t]) * divisor, 1) for t in graph.ends or graph.given)
+        if divides_all and not any(math.isclose(meaning.factor, divisor) for meaning in found):
+            found.append(Meaning(divisor, 0, divisor, f"The loss is divided by {divisor}, and this is not."))
+    return sorted(found, key=lambda meaning: meaning.parts)
 
 
-def _describe(graph: Anatomy, what: str, scope: str, c: float) -> list[Finding]:
+def _describe(graph: Anatomy, meanings: list[Meaning], what: str, scope: str, c: float) -> list[Finding]:
     """What a factor c on `what` may be. `scope` is "all", "biases", "inner" or ""."""
     n, size, findings = graph.samples, abs(c), []
 
@@ -51,24 +99,20 @@ def _describe(graph: Anatomy, what: str, scope: str, c: float) -> list[Finding]:
 
     if c < 0:
         text = f"{what} has the wrong sign."
-        if scope == "all":
+        if scope == "all" and (graph.layers or _squares(graph) or any(t.op == "log" for t in graph.ends)):
             text += (
                 " Look for d − y in place of y − d, or a cross-entropy that lost its minus. Some books define δ "
                 "so, and then add the update: that is right as long as you add it, and do not subtract it."
             )
         findings.append(Finding("sign", "", text, "−∂E/∂w" if scope == "all" else "", "∂E/∂w"))
-    fits = [meaning for meaning in _meanings(graph) if math.isclose(meaning[0], size, rel_tol=1e-9)]
-    if size in graph.divisors and not fits:
-        text = f"{what} is {size:g} times too large: the loss is divided by {size:g}, and this is not."
-        return [*findings, finding("missing_batch_mean", text, f"{size:g}")]
+    fits = [meaning for meaning in meanings if math.isclose(meaning.factor, size, rel_tol=1e-9)]
     if not fits:
-        text = f"{what} is {size:.7g} times what it should be. A learning rate may be folded in"
+        text = f"{what} is {size:.7g} times what it should be." + " A learning rate may be folded in." * (size < 1)
         if n > 1 and abs(n / size - round(n / size)) < 1e-4 < round(n / size):
-            text += f", or the sum over the {n} samples divided by {round(n / size)}"
-        return [*findings, finding("constant_factor", f"{text}.", f"{size:.7g}")]
-    simplest = bool(fits[0][1]) + bool(fits[0][3])
-    fits = sorted((m for m in fits if bool(m[1]) + bool(m[3]) == simplest), key=lambda meaning: not meaning[1])
-    for i, (_, power, rest, why) in enumerate(fits[: 1 + (simplest == 1)]):
+            text += f" The sum over the {n} samples may have been divided by {round(n / size)}."
+        return [*findings, finding("constant_factor", text, f"{size:.7g}")]
+    fits = sorted((m for m in fits if m.parts == fits[0].parts), key=lambda meaning: not meaning.power)
+    for i, (_, power, rest, why) in enumerate(fits[: 3 if fits[0].parts == 1 else 1]):
         if power:
             kind = "missing_batch_mean" if power > 0 else "extra_batch_mean"
             text = f"{what} is N = {n} times too " + (
@@ -88,12 +132,13 @@ def _describe(graph: Anatomy, what: str, scope: str, c: float) -> list[Finding]:
 
 
 def in_factors(graph: Anatomy) -> Iterator[Mistake]:
-    sizes = [meaning[0] for meaning in _meanings(graph)] + graph.divisors
+    meanings = _meanings(graph)
+    sizes = [2.0, 0.5, *(meaning.factor for meaning in meanings)]
     likely = [sign * size for size in sizes for sign in (1, -1) if sign * size != 1]
 
     def factor(what: str, sites: Sequence[Tensor], spots: list[Spot], witnesses: int, scope: str = "") -> Mistake:
         hooks: dict[Spot, Hook] = dict.fromkeys(spots, _scaled)
-        describe = partial(_describe, graph, what, scope)
+        describe = partial(_describe, graph, meanings, what, scope)
         return Mistake("", tuple(sites), hooks, describe, 1.0, likely, witnesses, vague=True, everywhere=scope == "all")
 
     def count(tensors: Sequence[Tensor]) -> int:
@@ -187,3 +232,25 @@ def _describe_penalty(graph: Anatomy, t: Tensor, is_bias: bool, extra: float) ->
         for c in (used, strength)
     ]
     return [Finding("l2_term", "", text, formulas[0], formulas[1])]
+
+
+def in_the_update(graph: Anatomy) -> Iterator[Mistake]:
+    """The answer is the parameters after a step of descent, or before it."""
+    leaves = tuple(t for t in graph.given if t.op is None)
+    size = sum(t.size for t in leaves)
+    if size < 2:
+        return
+    hooks: dict[Spot, Hook] = {(TOTAL, t): partial(_stepped, graph.value(t)) for t in leaves}
+
+    def describe(rate: float) -> list[Finding]:
+        step = f"W {'−' if rate > 0 else '+'} {abs(rate):.4g}·gradient"
+        return [Finding("not_a_gradient", "", f"You returned {step}, the updated parameters. Return the gradient.")]
+
+    text = "These are the values of the tensors themselves. Return their gradients."
+    if size > 2:  # For a·b, that is the product rule with its two factors swapped.
+        yield Mistake("", leaves, hooks, one("not_a_gradient", text), in_pairs=False, everywhere=True)
+    yield Mistake("", leaves, hooks, describe, 0.0, (0.5, 0.1, 0.05, 0.01), size, in_pairs=False, everywhere=True)
+
+
+def _stepped(w: Value, g: Value, seen: object, rate: float) -> Value:
+    return w - rate * g

@@ -24,7 +24,8 @@ def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
 def _back(graph: Anatomy, layer: Layer, weight: str = "", g: str = "") -> str:
     """The formula for the gradient of a layer's data, in the layout of the graph."""
     node, weight = layer.product, weight or graph.label(layer.weight)
-    g, turned = g or f"∂E/∂{graph.label(layer.u)}", weight if node.op == "linear" else f"{weight}ᵀ".replace("ᵀᵀ", "")
+    g = g or f"∂E/∂{graph.label(layer.u)}"
+    turned = f"{weight}ᵀ".replace("ᵀᵀ", "") if node.op == "matmul" else weight
     return f"∂E/∂{graph.label(node._inputs[layer.x])} = " + (f"{g} · {turned}" if layer.x == 0 else f"{turned} · {g}")
 
 

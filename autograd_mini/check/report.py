@@ -48,7 +48,7 @@ class Finding:
             lines += [f"you seem to have used:  {self.used}", f"the right formula is:   {self.right}"]
         if self.inherited:
             verb = "is" if len(self.inherited) == 1 else "are"
-            sure = "wrong too, probably" if self.kind == "unknown" and not self.used else "wrong only"
+            sure = "wrong too, probably" if self.kind == "unknown" else "wrong only"
             lines.append(f"{listed(self.inherited)} {verb} {sure} because of this.")
         return "\n".join(lines)
 

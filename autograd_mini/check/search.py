@@ -15,10 +15,11 @@ from . import derivatives, factors, products
 from .anatomy import Anatomy
 from .products import squeezed
 from .replay import WHOLE, Mistake, Replay
-from .tolerance import Arrays, Tolerance
+from .tolerance import Arrays, Tolerance, largest
 
 SAMPLE = 256  # While fitting, a large array is compared at this many places. A fit is then confirmed at all.
 SINGLES_BUDGET, PAIRS_BUDGET = 3e6, 6e5  # In the units of `Replay.work`.
+ENOUGH_DIGITS = 5  # Fewer are easily matched by chance, and by some pair of mistakes nearly always.
 
 
 class Reading(NamedTuple):
@@ -42,6 +43,7 @@ def catalogue(graph: Anatomy, theirs: Arrays) -> list[Mistake]:
         *products.in_fan_out(graph),
         *factors.in_factors(graph),
         *factors.in_the_penalty(graph),
+        *factors.in_the_update(graph),
     ]
     variants = defaultdict(list)
     for mistake in singles:
@@ -92,15 +94,34 @@ class Search:
         self.levels = [levels[depth] for depth in sorted(levels)]
         self.everything = (1 << len(theirs)) - 1
 
+    def set_aside(self, mask: int) -> None:
+        """Look for readings of the other arrays only."""
+        self.wrong &= ~mask
+        self.everything &= ~mask
+
+    def is_coarse(self) -> bool:
+        """Whether the rounding is a fair part of the gradient."""
+        whole, slack = (max(map(largest, arrays.values())) for arrays in (self.theirs, self.allowed))
+        return self.tolerance.on_paper and slack > 0.03 * whole
+
+    def digits(self) -> int:
+        """How many significant digits the wrong arrays have, or a part of them if that is plenty."""
+        arrays = [g for k, g in enumerate(self.theirs.values()) if self.wrong >> k & 1]
+        numbers = {abs(x) for g in arrays for x in g[g != 0][:16]}
+        return sum(len(f"{x:.6e}".partition("e")[0].replace(".", "").rstrip("0")) for x in numbers)
+
     def readings(self, mistakes: list[Mistake], pairs: bool) -> list[Reading]:
         """The simplest readings that fit: single mistakes, and failing that, pairs."""
         limit = self.replay.work + SINGLES_BUDGET
         found = self._among([(m,) for m in mistakes if not self.wrong & ~m.reach], limit)
-        if pairs and not found:
+        if pairs and not found and self.digits() >= ENOUGH_DIGITS:
             limit = self.replay.work + min(max(PAIRS_BUDGET, 500 * self.replay.plan(-1)[3]), SINGLES_BUDGET)
             found = self._among(self._pairs([m for m in mistakes if m.in_pairs and m.reach & self.wrong]), limit)
         best = min((reading.error for reading in found), default=0)
-        found = [reading for reading in found if reading.error <= max(30 * best, 0.05)]
+        # Rounded numbers may come out close to one reading by luck.
+        found = [r for r in found if r.error <= max(30 * best, 0.05) or (self.tolerance.on_paper and best > 1e-6)]
+        if self.is_coarse():  # Some number would fit whatever the mistake was.
+            found = [reading for reading in found if not reading.free]
         fewest = min((reading.free for reading in found), default=0)
         return [reading for reading in found if reading.free == fewest]
 
@@ -124,6 +145,7 @@ class Search:
                     yield tuple(sorted(pair, key=order.__getitem__))
 
     def _explains(self, mistake: Mistake, mask: int) -> bool:
+        mask &= self.everything
         if mask and (mistake, mask) not in self.fitted:
             self.fitted[mistake, mask] = self._fit((mistake,), mask) is not None
         return not mask or self.fitted[mistake, mask]
@@ -194,7 +216,7 @@ class Search:
             residual = self._residual(mistakes, thetas, mask)
         return thetas if residual is not None and np.abs(residual).max(initial=0) <= 1 else None
 
-    def _error(self, mistakes: tuple[Mistake, ...], thetas: Value) -> float:
+    def error(self, mistakes: tuple[Mistake, ...], thetas: Value) -> float:
         residual = self._residual(mistakes, thetas, self.everything, sample=False)
         return np.inf if residual is None else float(np.abs(residual).max(initial=0))
 
@@ -210,7 +232,7 @@ class Search:
             for value in likely + rounded:
                 trial = thetas.copy()
                 trial[i] = value
-                if value != mistake.neutral and self._error(mistakes, trial) <= 1:
+                if value != mistake.neutral and self.error(mistakes, trial) <= 1:
                     thetas = trial
                     free += value not in likely
                     break
@@ -219,7 +241,8 @@ class Search:
                 if min(mistake.witnesses, self.clear) < needed * len(mistakes):
                     return None
             # A gradient that is simply missing is not "0 times" the right one.
-            if mistake.vague and abs(thetas[i]) < 1e-9:
+            without = np.where(np.arange(len(thetas)) == i, 0, thetas)
+            if mistake.vague and abs(thetas[i]) < 0.1 and (abs(thetas[i]) < 1e-9 or self.error(mistakes, without) <= 1):
                 return None
-        error = self._error(mistakes, thetas)
+        error = self.error(mistakes, thetas)
         return Reading(mistakes, tuple(map(float, thetas)), error, free) if error <= 1 else None

@@ -42,6 +42,11 @@ def gradcheck(f: Callable[..., Any], *args: Any, order: int = 1) -> Report:
     >>> gradcheck(lambda x, y: (x * y).tanh(), [0.5, -1.0], 2.0, order=2).ok
     True
     """
+    if not callable(f):
+        raise TypeError(
+            f"f must be a function, not {type(f).__name__}, since it is run again at nudged inputs: "
+            "gradcheck(lambda w: (w * 1.5).tanh(), w). To check your own numbers, use cross_check(loss, {w: dw})."
+        )
     if not isinstance(order, int) or order < 1:
         raise ValueError(f"order must be a whole number from 1, not {order!r}.")
     inputs: dict[Tensor, str] = {}

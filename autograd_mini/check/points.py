@@ -1,0 +1,124 @@
+"""What is special about the point at which a gradient was taken: kinks, saturation, and what it cannot show."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from ..tensor import Tensor
+from ..values import Value
+from .anatomy import Anatomy, recorded
+from .derivatives import matched_outputs
+from .replay import Hook, Mistake, Spot, one, share
+from .report import Finding, listed
+from .tolerance import Arrays, largest
+
+BENT_AT_ZERO = ("relu", "leaky_relu", "elu", "abs")
+SIDES = ((1,), (-1,), (1, -1))  # The slope on one side, on the other, and their mean.
+LARGEST_EPSILON = 1e-6  # That people add to a probability.
+
+
+def conventions(graph: Anatomy) -> Iterator[tuple[tuple[Mistake, ...], str]]:
+    """The other slopes that may be chosen where an input sits exactly on a kink, each with a note."""
+    bent = defaultdict(list)
+    for node, record in graph.records.items():
+        if np.any(_on_kink(record)):
+            bent[str(record.op)].append(node)
+    names = list(bent)[:3]
+    for choice in itertools.product(((), *SIDES), repeat=len(names)):
+        hooks: dict[Spot, Hook] = {
+            (node, x): partial(_from_sides, graph.records[node], node, x, sides)
+            for name, sides in zip(names, choice)
+            for node in bent[name] * bool(sides)
+            for x in recorded(graph.records[node])
+        }
+        if hooks:
+            slopes = [
+                f"{name}′(0)" if name in BENT_AT_ZERO else f"the slope of {name} at a tie"
+                for name, sides in zip(names, choice)
+                if sides
+            ]
+            note = f"An input sits exactly on a kink, and {listed(slopes)} is a convention. Yours is not the tape's, "
+            yield (Mistake("", (), hooks, one("", "")),), note + "and is just as valid."
+
+
+def _on_kink(record: Tensor) -> Value:
+    """For each element of the first input: 0 if it is on no kink, or else the direction that counts as side 1."""
+    x, *others = record._args
+    if record.op in BENT_AT_ZERO:
+        return x == 0
+    if record.op in ("maximum", "minimum"):
+        return x == others[0]
+    if record.op == "clip":
+        return 1 * (x == others[0]) - 1 * (x == others[1])
+    if record.op in ("max", "min"):
+        axis = (record._options or {})["axis"]
+        best = x == getattr(np, record.op)(x, axis=axis, keepdims=True)
+        return best & (best.sum(axis=axis, keepdims=True) > 1)
+    return 0
+
+
+def _from_sides(
+    record: Tensor, node: Tensor, x: Tensor, sides: tuple[int, ...], right: Value, seen: Arrays, _: float
+) -> Value:
+    first, kink, shares = np.asarray(record._args[0], node.dtype), _on_kink(record), []
+    for side in sides:
+        if record.op in ("max", "min"):  # The first or the last of the tied elements takes all.
+            axis = (record._options or {})["axis"]
+            rank = np.where(kink, side * np.arange(first.size).reshape(first.shape), -np.inf)
+            wins = rank == rank.max(axis=axis, keepdims=True)
+            shares.append(np.where(kink, right * wins * kink.sum(axis=axis, keepdims=True), right))
+        else:
+            moved = np.where(kink, first + side * np.abs(np.spacing(first)) * kink, first)[()]
+            inputs = [i for i, y in enumerate(record._inputs) if y is x]
+            shares.append(sum(share(record, i, seen[node], {0: moved}) for i in inputs))
+    return sum(shares) / len(shares)
+
+
+def saturation(graph: Anatomy, theirs: Arrays, error: float) -> tuple[Finding, float] | None:
+    """If an ε beside a probability, or 0 / 0, could account for this error: a finding, and that probability."""
+    for top, link, y, d, _ in matched_outputs(graph):
+        if link == "identity":
+            continue
+        # The probabilities that a cross-entropy's derivative divides by.
+        least = float(np.min([*y[d > 0], *(1 - y[d < 1] if link == "sigmoid" else ())], initial=1))
+        if np.isin(y, (0, 1)).any() and not all(np.isfinite(g).all() for g in theirs.values()):
+            least = 0.0
+        if least < 1e-2 and least * min(error, 1) < LARGEST_EPSILON:
+            text = (
+                f"The {link} is saturated: {graph.label(top)} reaches {largest(np.asarray(graph.value(top))):.3g} "
+                "in size, so an output is almost 0 or 1. A formula that divides by it, adds an ε or clips goes wrong "
+                "there even if its algebra is right. Use δ = y − d, or scale the inputs, and check again."
+            )
+            return Finding("saturated", graph.where(top), text), least
+    return None
+
+
+def blind_spots(graph: Anatomy) -> str:
+    spots = list(_hidden_here(graph))
+    return f"These numbers cannot show {'; nor '.join(spots)}." if spots else ""
+
+
+def _hidden_here(graph: Anatomy) -> Iterator[str]:
+    """The mistakes that would leave no trace at this point."""
+    if graph.layers and graph.samples == 1:
+        yield "a mistake in the mean over a batch, since there is one sample"
+    if graph.layers and graph.samples == 2:
+        yield "a missing 1/N that a stray ½ makes up for, since there are two samples"
+    if any(
+        layer.bias in graph.given and not np.any(graph.value(layer.bias))
+        for layer in graph.layers
+        if layer.bias is not None
+    ):
+        yield "a bias that is left out or penalised, since a bias is all zeros"
+    inputs = [(graph.records[z].op, graph.records[z]._args[0]) for z in graph.activations]
+    if any(op in ("tanh", "sigmoid") and largest(np.asarray(u)) < 0.02 for op, u in inputs):
+        yield "much about an activation's derivative, since its inputs are all close to 0"
+    if any(op == "relu" and np.all(u > 0) for op, u in inputs):
+        yield "a missing ReLU mask, since every unit is active"
+    if zeros := [graph.label(t) for t in graph.given if not np.any(graph.right[t])]:
+        yield f"much about {listed(zeros)}, where the gradient is all zeros"
