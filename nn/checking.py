@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,12 +17,14 @@ from .mlp import MLP
 
 Loss = Callable[..., Any]
 Backprop = Callable[..., Any]
+Answer = list[list[Any]]
 
 CONTRACT = (
     "backprop(weights, biases, x, d) is given lists of arrays, with each weight (outputs, inputs) and each bias "
     "(outputs,), and x and d with one row a sample, or 1-D with per_sample=True. It returns "
     "(weight_grads, bias_grads): two lists with one array a layer, first layer first."
 )
+AS_IF = "They were checked as if you had."
 
 
 class Point(NamedTuple):
@@ -61,12 +64,19 @@ def check_backprop(
     if not callable(backprop):
         raise TypeError(f"backprop must be a function. {CONTRACT} To check arrays, use ag.cross_check.")
 
-    def check(point: Point, answer: Any) -> ag.Report:
-        weight_grads, bias_grads, muddles = _sorted_out(answer, point, model.layers[0].bias is not None)
-        report = _compare(model, point, loss, l2, weight_grads, bias_grads)
-        if muddles:
-            report = replace(report, rows=[*report.rows, ("their order", np.inf, "wrong")])  # type: ignore[list-item]
-        return replace(report, title="Your backprop against the tape", findings=muddles + report.findings)
+    has_bias = model.layers[0].bias is not None
+
+    def check(point: Point, answer: Answer) -> ag.Report:
+        """The report on the first arrangement of the answer that makes sense of it, or else on the likeliest."""
+        reports = []
+        for (weight_grads, bias_grads), muddles in _arrangements(answer, point, has_bias):
+            report = _compare(model, point, loss, l2, weight_grads, bias_grads)
+            rows = [*report.rows, *[("their order", np.inf, "wrong")] * bool(muddles)]
+            findings = [ag.Finding("wrong_order", "the returned lists", f"{text} {AS_IF}") for text in muddles]
+            reports.append(ag.Report("Your backprop against the tape", rows, findings + report.findings, report.notes))  # type: ignore[arg-type]
+            if _is_explained(report):
+                return reports[-1]
+        return reports[0]
 
     try:
         answer = _call(backprop, here, per_sample)
@@ -80,12 +90,57 @@ def check_backprop(
         second_answer = _call(backprop, there, per_sample)
         if len(x) == 1 and not per_sample and _same(second_answer, _call(backprop, _first_row(there), False)):
             there = _first_row(there)  # It was written for one sample, which is all that was asked of it.
-        if _same(answer, second_answer):
-            raise ValueError("it gave the same answer, so it seems to ignore its arguments")
         second = check(there, second_answer)
     except Exception as error:
-        return replace(report, notes=[*report.notes, f"Your function could not be tried at a second point: {error}"])
+        return _noted(report, f"Your function could not be tried at a second point: {error}")
+
+    ignored = [] if second.ok else _ignored(lambda point: _call(backprop, point, per_sample), there, has_bias)
+    if ignored and all(name == "biases" for name, _ in ignored):
+        layers = [i for _, i in ignored]
+        zeroed = [0 * b if i in layers else b for i, b in enumerate(there.biases)]
+        if _is_explained(without := check(there._replace(biases=zeroed), second_answer)):
+            text = "The bias was left out of the forward pass: your answer does not depend on the biases it is given."
+            where = _listing([f"layer {i + 1}" for i in layers])
+            second = replace(second, findings=[ag.Finding("bias_left_out", where, text), *without.findings])
+            return _clearer(report, second, len(there.x))
+    if any(
+        np.any(getattr(here, name)[i] if name in ("weights", "biases") else getattr(here, name)) for name, i in ignored
+    ):
+        names = _listing([name for name, _ in ignored])
+        return _noted(
+            report,
+            f"Your function could not be tried at a second point, since it ignores the {names} that it is given. "
+            "If it reads variables from outside, use its arguments instead.",
+        )
     return _clearer(report, second, len(there.x))
+
+
+def _noted(report: ag.Report, note: str) -> ag.Report:
+    return replace(report, notes=[*report.notes, note])
+
+
+def _listing(names: list[str]) -> str:
+    *others, last = dict.fromkeys(names)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _is_explained(report: ag.Report) -> bool:
+    return all(finding.kind != "unknown" for finding in report.findings)
+
+
+def _ignored(call: Callable[[Point], Answer], point: Point, has_bias: bool) -> list[tuple[str, int]]:
+    """The arguments that make no difference to the answer, with the layer if they have one."""
+    changed = {("x", 0): point._replace(x=1 - point.x), ("d", 0): point._replace(d=0.9 - point.d * 0.7)}
+    for name in ("weights", "biases")[: 1 + has_bias]:
+        arrays = getattr(point, name)
+        for i in range(len(arrays)):
+            others: Any = [1 - a if k == i else a for k, a in enumerate(arrays)]
+            changed[name, i] = point._replace(**{name: others})
+    answer, found = call(point), []
+    for key, other in changed.items():
+        with suppress(Exception), np.errstate(all="ignore"):  # To refuse an argument is to read it.
+            found += [key] * _same(answer, call(other))
+    return found
 
 
 def _compare(
@@ -122,12 +177,10 @@ def _compare(
     return replace(report, rows=[row._replace(name=title) for row, title in zip(report.rows, titles)])
 
 
-def _call(backprop: Backprop, point: Point, per_sample: bool) -> list[list[Any]]:
-    def once(x: Array, d: Array) -> list[list[Any]]:
+def _call(backprop: Backprop, point: Point, per_sample: bool) -> Answer:
+    def once(x: Array, d: Array) -> Answer:
         answer = backprop([w.copy() for w in point.weights], [b.copy() for b in point.biases], x.copy(), d.copy())
-        if not isinstance(answer, tuple | list) or len(answer) != 2:
-            found = f"{len(answer)} values" if isinstance(answer, tuple | list) else type(answer).__name__
-            raise TypeError(f"backprop must return a pair, (weight_grads, bias_grads), but returned {found}.")
+        _check_outline(answer, point.weights)
         # Copied at once, since the function may reuse its arrays in the next call.
         return [[None if g is None else _array(g) for g in _listed(part, len(point.weights))] for part in answer]
 
@@ -139,6 +192,18 @@ def _call(backprop: Backprop, point: Point, per_sample: bool) -> list[list[Any]]
     return [[None if g is None else g / len(point.x) for g in part] for part in total]
 
 
+def _check_outline(answer: Any, weights: list[Array]) -> None:
+    """Refuse all but a pair, or one pair a layer."""
+    found = type(answer).__name__
+    if isinstance(answer, tuple | list):
+        found = f"{len(answer)} values"
+        if [getattr(part, "size", None) for part in answer] == [w.size for w in weights]:
+            found = "the weight gradients alone. Add the list of bias gradients, or None if there are no biases"
+        elif len(answer) == 2 or [isinstance(p, tuple | list) and len(p) for p in answer] == [2] * len(weights):
+            return
+    raise TypeError(f"backprop must return a pair, (weight_grads, bias_grads), but returned {found}.")
+
+
 def _array(g: Any) -> Array:
     return np.array(ag.asarray(g.detach().data if isinstance(g, ag.Tensor) else g))
 
@@ -148,10 +213,11 @@ def _listed(part: Any, layers: int) -> list[Any]:
         return [part] * layers
     if isinstance(part, dict) or not hasattr(part, "__iter__"):
         raise TypeError(f"backprop must return lists with one array a layer, not {type(part).__name__}.")
-    return list(part)
+    grads = list(part)
+    return grads[1:] if len(grads) == layers + 1 and grads[0] is None else grads  # Books count layers from 1.
 
 
-def _same(a: list[list[Any]], b: list[list[Any]]) -> bool:
+def _same(a: Answer, b: Answer) -> bool:
     return all(np.array_equal(g, h) for parts in zip(a, b) for g, h in zip(*parts))
 
 
@@ -159,27 +225,29 @@ def _first_row(point: Point) -> Point:
     return point._replace(x=point.x[:1], d=point.d[:1])
 
 
-def _sorted_out(answer: list[list[Any]], point: Point, has_bias: bool) -> tuple[list[Any], list[Any], list[ag.Finding]]:
-    """The two lists in the right order, and findings if their sizes show that they were not."""
+def _arrangements(answer: Answer, point: Point, has_bias: bool) -> Iterator[tuple[Answer, list[str]]]:
+    """The ways to read the answer as (weight_grads, bias_grads) that its sizes allow, each with what is amiss."""
+    layers = len(point.weights)
+    ways: list[tuple[Answer, list[str]]] = []
+    if len(answer) == 2:
+        ways += [(answer, []), (answer[::-1], ["The two lists are swapped: return (weight_grads, bias_grads)."])]
+    if [len(part) for part in answer] == [2] * layers:
+        text = "You returned one pair (dW, db) a layer: return two lists, ([dW1, dW2, …], [db1, db2, …])."
+        ways.append(([list(part) for part in zip(*answer)], [text]))
+    text = "The lists run from the last layer to the first: reverse them."
+    ways += [([part[::-1] for part in parts], [*muddles, text]) for parts, muddles in ways if layers > 1]
 
-    def fit(grads: list[Any], parameters: list[Array]) -> bool:
-        return [np.size(g) for g in grads] == [p.size for p in parameters]
-
-    (weight_grads, bias_grads), findings = answer, []
-    if not fit(weight_grads, point.weights) and fit(bias_grads, point.weights) and fit(weight_grads, point.biases):
-        weight_grads, bias_grads = bias_grads, weight_grads
-        text = "The two lists are swapped: return (weight_grads, bias_grads). They were checked as if you had."
-        findings.append(ag.Finding("wrong_order", "the returned pair", text))
-    pairs = [(weight_grads, point.weights), (bias_grads, point.biases)][: 1 + has_bias]
-    if not all(fit(*pair) for pair in pairs) and all(fit(grads[::-1], parameters) for grads, parameters in pairs):
-        weight_grads, bias_grads = weight_grads[::-1], bias_grads[::-1]
-        text = "The lists run from the last layer to the first: reverse them. They were checked as if you had."
-        findings.append(ag.Finding("wrong_order", "the returned lists", text))
-    for name, grads in [("weight", weight_grads), ("bias", bias_grads)][: 1 + has_bias]:
-        count = sum(g is not None for g in grads)
-        if count != len(point.weights) or count != len(grads):
-            raise ValueError(f"backprop returned {count} {name} gradients for {len(point.weights)} layers. {CONTRACT}")
-    return weight_grads, bias_grads, findings
+    sizes = [[p.size for p in arrays] for arrays in point[: 1 + has_bias]]
+    fitting = [
+        way for way in ways if [[g is not None and g.size for g in part] for part in way[0][: len(sizes)]] == sizes
+    ]
+    for parts, muddles in fitting or ways[:1]:
+        for name, grads in zip(("weight", "bias")[: len(sizes)], parts):
+            if len(grads) != layers:
+                raise ValueError(f"backprop returned {len(grads)} {name} gradients for {layers} layers. {CONTRACT}")
+            if missing := [i + 1 for i, g in enumerate(grads) if g is None]:
+                raise ValueError(f"backprop returned None for the {name} gradient of layer {missing[0]}. {CONTRACT}")
+        yield parts, muddles
 
 
 def _revealing(model: MLP, like: Point, per_sample: bool) -> Point:
@@ -211,11 +279,24 @@ def _clearer(first: ag.Report, second: ag.Report, samples: int) -> ag.Report:
     if first.ok and second.ok:
         rounding = [note for note in first.notes if not note.startswith("These numbers cannot show")]
         return replace(first, notes=[*rounding, f"It is also right at {point}."])
-    if second.ok:
-        return replace(first, notes=[*first.notes, f"It is right at {point}, so look at what is special in your data."])
+    if second.ok:  # So no mistake in the formulas is to blame, however well one fits.
+        text = "Look at what is special in your data, such as very large values, or a batch size that is written in."
+        causes = [f for f in first.findings if f.kind == "saturated"] or [ag.Finding("unknown", "your data", text)]
+        return replace(first, findings=causes, notes=[f"Your function is right at {point}."])
     mine, other = ({(f.kind, f.where) for f in report.findings} for report in (first, second))
-    unnamed = [any(kind == "unknown" for kind, _ in found) for found in (mine, other)]
-    if not first.ok and (mine == other or unnamed[1]):
+    if first.ok:
+        reason = "Your own data hides this"
+        if not _is_explained(second):
+            reason = (
+                "Either your own data hides this, or the function reads an outside variable in place of an argument"
+            )
+    elif mine == other or not (_is_explained(first) or _is_explained(second)):
         return first
-    reason = "Your own data hides this" if first.ok else "Your own data does not show this so clearly"
-    return replace(second, notes=[*second.notes, f"{reason}. The table is from {point}."])
+    elif _is_explained(second):
+        reason = "Your own data does not show this so clearly"
+    elif any(note.startswith("Not every pair") for note in second.notes):
+        return first
+    else:
+        kinds = _listing([f.kind for f in first.findings])
+        reason = f"On your own data this looks like {kinds}, but that does not explain it here"
+    return _noted(second, f"{reason}. The table is from {point}.")

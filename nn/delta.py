@@ -11,7 +11,9 @@ so when the two agree, that means something.
 
 from __future__ import annotations
 
+import inspect
 import math
+import numbers
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -139,7 +141,9 @@ def checked_batch(model: MLP, x: Any, d: Any, loss: Callable[..., Any], l2: floa
         raise TypeError(f"This needs an nn.MLP, not {type(model).__name__}. For any other model, use ag.cross_check.")
     if not callable(loss):
         raise TypeError(f"loss must be a function, such as nn.squared_error, not {loss!r}.")
-    if not l2 >= 0:
+    if not isinstance(l2, numbers.Real | np.ndarray) or np.ndim(l2):
+        raise TypeError(f"l2 must be a number, as in l2=0.1, not {l2!r}.")
+    if not 0 <= l2 < math.inf:
         raise ValueError(f"l2 must be 0 or more, not {l2}.")
     x, d = (a.detach().data if hasattr(a, "detach") else a for a in (x, d))
     x, d, dtype = targets.as_prediction(x), targets.as_target(d), model.layers[0].weight.dtype
@@ -151,7 +155,24 @@ def checked_batch(model: MLP, x: Any, d: Any, loss: Callable[..., Any], l2: floa
             row = np.argwhere(~np.isfinite(data))[0, 0]
             raise ValueError(f"Row {row} of {name} has NaN or infinity. Fill it in or drop it.")
     y = model(x).detach()
-    loss(y, d)  # Only for its errors: it knows which targets it can take.
+    _try_loss(loss, y, d)
     if d.size == len(x) != y.size:
         return x, targets.class_targets(y, d, -1).astype(dtype)
     return x, targets.same_shape(y, d).copy()
+
+
+def _try_loss(loss: Callable[..., Any], y: Any, d: Any) -> None:
+    """Only for its errors: it knows which targets it can take."""
+    try:
+        loss(y, d)
+    except TypeError as error:
+        advice = "The loss goes before your own function: check_backprop(model, x, d, nn.squared_error, backprop)."
+        try:
+            inspect.signature(loss).bind(y, d)
+        except TypeError:
+            name = getattr(loss, "__name__", "it")
+            raise TypeError(f"loss must be a function of (y, d), but {name} takes other arguments. {advice}") from None
+        except ValueError:  # It has no signature.
+            pass
+        error.add_note(f"This came from loss(y, d). {advice}")
+        raise
