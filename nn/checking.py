@@ -125,7 +125,7 @@ def _listing(names: list[str]) -> str:
 
 
 def _is_explained(report: ag.Report) -> bool:
-    return all(finding.kind != "unknown" for finding in report.findings)
+    return all(finding.name != "unknown" for finding in report.findings)
 
 
 def _ignored(call: Callable[[Point], Answer], point: Point, has_bias: bool) -> list[tuple[str, int]]:
@@ -281,9 +281,9 @@ def _clearer(first: ag.Report, second: ag.Report, samples: int) -> ag.Report:
         return replace(first, notes=[*rounding, f"It is also right at {point}."])
     if second.ok:  # So no mistake in the formulas is to blame, however well one fits.
         text = "Look at what is special in your data, such as very large values, or a batch size that is written in."
-        causes = [f for f in first.findings if f.kind == "saturated"] or [ag.Finding("unknown", "your data", text)]
+        causes = [f for f in first.findings if f.name == "saturated"] or [ag.Finding("unknown", "your data", text)]
         return replace(first, findings=causes, notes=[f"Your function is right at {point}."])
-    mine, other = ({(f.kind, f.where) for f in report.findings} for report in (first, second))
+    mine, other = ({(f.name, f.where) for f in report.findings} for report in (first, second))
     if first.ok:
         reason = "Your own data hides this"
         if not _is_explained(second):
@@ -297,6 +297,6 @@ def _clearer(first: ag.Report, second: ag.Report, samples: int) -> ag.Report:
     elif any(note.startswith("Not every pair") for note in second.notes):
         return first
     else:
-        kinds = _listing([f.kind for f in first.findings])
+        kinds = _listing([f.name for f in first.findings])
         reason = f"On your own data this looks like {kinds}, but that does not explain it here"
     return _noted(second, f"{reason}. The table is from {point}.")

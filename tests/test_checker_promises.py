@@ -15,8 +15,8 @@ def sigmoid(u):
     return 1 / (1 + np.exp(-u))
 
 
-def kinds(report):
-    return [finding.kind for finding in report.findings]
+def names(report):
+    return [finding.name for finding in report.findings]
 
 
 def said(report):
@@ -49,7 +49,7 @@ def at_two(f, gradient):
 
 def test_rounding_does_not_excuse_a_mistake():
     report = neuron(-0.030, -0.050)
-    assert kinds(report) == ["derivative_of_wrong_value"]
+    assert names(report) == ["derivative_of_wrong_value"]
     assert [row.verdict for row in report.rows] == ["wrong", "wrong"]
     assert not neuron(-0.02, -0.05) and not neuron(-0.027, -0.046)
 
@@ -67,7 +67,7 @@ def test_a_neuron_on_paper(places):
         assert reports[0] and reports[1]
         last = places - (round(mistaken, places) == round(mistaken, 2))  # A float keeps no trailing zero.
         if abs(mistaken - right) > 1.5 * 10.0 ** -max(last, 2):
-            assert "derivative_of_wrong_value" in kinds(reports[2])
+            assert "derivative_of_wrong_value" in names(reports[2])
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_few_and_mixed_digits():
     assert not at_two(lambda a: a / 3, 0.4)
     t = ag.Tensor(np.ones(9))  # Equal numbers round alike, which is no factor.
     assert ag.cross_check(t.sum() / 3, {t: [0.3] * 9}) and ag.cross_check(np.rad2deg(t).sum(), {t: [57.2958] * 9})
-    assert kinds(at_two(lambda a: a * 1.4 + a * 0.03, 1.4)) == ["overwritten_fan_out"]
+    assert names(at_two(lambda a: a * 1.4 + a * 0.03, 1.4)) == ["overwritten_fan_out"]
     w, b = ag.Tensor(0.8), ag.Tensor(0.3)
     y = ag.tanh(w * 1.5 + b)
     assert ag.cross_check(y, {w: 0.2715, b: 0.181}) and ag.cross_check(y, {w: 0.2711, b: 0.18})
@@ -118,20 +118,20 @@ def test_scalar_formulas_read_as_on_paper():
 
 
 def test_zeros_are_no_factor():
-    assert kinds(at_two(lambda a: 1 / a, 0)) == ["zero_gradient"]
+    assert names(at_two(lambda a: 1 / a, 0)) == ["zero_gradient"]
     (finding,) = check(lambda *a: [[0 * first, last] for first, last in backprop(*a)]).findings
-    assert (finding.kind, finding.where) == ("zero_gradient", "layer 1") and "all zeros" in finding.message
+    assert (finding.name, finding.where) == ("zero_gradient", "layer 1") and "all zeros" in finding.message
     report = check(lambda *a: [[0 * first, -last] for first, last in backprop(*a)])
-    assert kinds(report) == ["zero_gradient", "sign"]
+    assert names(report) == ["zero_gradient", "sign"]
 
 
 def test_only_a_batch_has_a_batch_mean():
-    assert kinds(neuron(-0.049, -0.082)) == ["constant_factor"]
-    assert kinds(at_two(lambda a: a * 1.4 + a * 0.1, 1)) == ["unknown"]
-    assert kinds(at_two(lambda a: a / 3, 1))[0] == "constant_factor"
+    assert names(neuron(-0.049, -0.082)) == ["constant_factor"]
+    assert names(at_two(lambda a: a * 1.4 + a * 0.1, 1)) == ["unknown"]
+    assert names(at_two(lambda a: a / 3, 1))[0] == "constant_factor"
     w = ag.Tensor([0.3, 0.7])
-    assert kinds(ag.cross_check(0.5 * (w**2).sum(), {w: 2 * w.data}))[0] == "constant_factor"
-    assert kinds(ag.cross_check(w.tanh().mean(), {w: 1 - np.tanh(w.data) ** 2}))[0] == "missing_batch_mean"
+    assert names(ag.cross_check(0.5 * (w**2).sum(), {w: 2 * w.data}))[0] == "constant_factor"
+    assert names(ag.cross_check(w.tanh().mean(), {w: 1 - np.tanh(w.data) ** 2}))[0] == "missing_batch_mean"
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,7 @@ def test_only_a_batch_has_a_batch_mean():
 def test_a_mean_of_like_scalar_terms_is_a_batch(mean):
     xs = [0.7, 1.3, 2.9]
     report = at_two(lambda a: mean([(a * x - 1) ** 2 for x in xs]), sum((2 * x - 1) * x for x in xs))
-    assert kinds(report)[0] == "missing_batch_mean"
+    assert names(report)[0] == "missing_batch_mean"
 
 
 def scaled(c, output, loss, outputs=1):
@@ -169,7 +169,7 @@ def test_updated_parameters_are_no_gradients(rate):
         return [[p - rate * g for p, g in zip(*pair)] for pair in zip((weights, biases), grads)]
 
     (finding,) = check(step).findings
-    assert finding.kind == "not_a_gradient" and f"W − {rate}·gradient" in finding.message
+    assert finding.name == "not_a_gradient" and f"W − {rate}·gradient" in finding.message
 
 
 # ---- Special points
@@ -218,10 +218,10 @@ def test_saturation_is_not_taken_for_a_mistake(epsilon, seed):
     model, loss = nn.MLP([2, 1], output="sigmoid", seed=seed), nn.binary_cross_entropy
     x, d = np.array([[200, 30], [20, 180], [150, 90.0]]), np.array([[0], [1], [0]])
     report = nn.check_backprop(model, x, d, loss, f)
-    assert kinds(report) in ([], ["saturated"]) and "softplus" not in said(report)
+    assert names(report) in ([], ["saturated"]) and "softplus" not in said(report)
     w = model.layers[0].weight
-    assert kinds(ag.cross_check(loss(model(x), d), {w: f([w.data], [0], x, d)[0][0]})) == kinds(report)
-    assert kinds(nn.check_backprop(model, x, d, loss, lambda *a: f(*a, mean=False))) == ["missing_batch_mean"]
+    assert names(ag.cross_check(loss(model(x), d), {w: f([w.data], [0], x, d)[0][0]})) == names(report)
+    assert names(nn.check_backprop(model, x, d, loss, lambda *a: f(*a, mean=False))) == ["missing_batch_mean"]
 
 
 def test_a_name_that_the_second_point_contradicts_is_dropped():
@@ -230,8 +230,8 @@ def test_a_name_that_the_second_point_contradicts_is_dropped():
             [factor * g if np.array_equal(x, X) else elsewhere(g) for g in part] for part in backprop(w, b, x, d)
         ]
 
-    assert kinds(check(on_own_data(3, lambda g: g))) == ["unknown"]
-    assert set(kinds(check(on_own_data(3, lambda g: g + g**2)))) == {"unknown"}
+    assert names(check(on_own_data(3, lambda g: g))) == ["unknown"]
+    assert set(names(check(on_own_data(3, lambda g: g + g**2)))) == {"unknown"}
 
 
 def test_a_pass_that_reads_outside_variables_is_judged_on_its_own_data():
@@ -242,7 +242,7 @@ def test_a_pass_that_reads_outside_variables_is_judged_on_its_own_data():
         (lambda w, b, x, d: backprop(weights, b, x, d), "weights"),
     ]:
         assert f"ignores the {name} that" in said(report := check(f)) and report
-    assert kinds(check(lambda w, b, x, d: backprop(w, b, X, D, lambda z: 1))) == ["derivative_omitted"]
+    assert names(check(lambda w, b, x, d: backprop(w, b, X, D, lambda z: 1))) == ["derivative_omitted"]
 
 
 # ---- Kinds
@@ -250,14 +250,14 @@ def test_a_pass_that_reads_outside_variables_is_judged_on_its_own_data():
 
 def test_a_bias_left_out_of_the_forward_pass():
     (finding,) = check(lambda w, b, x, d: backprop(w, [b[0], 0], x, d)).findings
-    assert (finding.kind, finding.where) == ("bias_left_out", "layer 2")
+    assert (finding.kind, finding.name, finding.where) == ("unknown", "bias_left_out", "layer 2")
     report = check(lambda w, b, x, d: backprop(w, [0, 0], x, d, lambda z: 1))
-    assert kinds(report) == ["bias_left_out", "derivative_omitted"]
+    assert names(report) == ["bias_left_out", "derivative_omitted"]
 
 
 @pytest.mark.parametrize("slope", [lambda z: z * (1 - z), lambda z: z, lambda z: (1 - z * z) ** 2])
 def test_another_function_for_the_derivative(slope):
-    assert kinds(check(lambda *a: backprop(*a, slope))) == ["wrong_derivative"]
+    assert names(check(lambda *a: backprop(*a, slope))) == ["wrong_derivative"]
 
 
 @pytest.mark.parametrize("words", ["over the samples", "from every sample", "never subtracted", "before the softmax"])
@@ -272,7 +272,7 @@ def test_a_misformed_output_delta(words):
 
     x = np.random.default_rng(0).normal(size=(5, 2))
     report = nn.check_backprop(nn.MLP([2, 3], seed=0), x, [0, 1, 2, 1, 0], nn.softmax_cross_entropy, f)
-    assert kinds(report) == ["wrong_output_delta"] and words in said(report)
+    assert names(report) == ["wrong_output_delta"] and words in said(report)
 
 
 # ---- The call
@@ -290,8 +290,8 @@ def test_the_layout_of_the_answer(sizes):
 
         return nn.check_backprop(nn.MLP(sizes, seed=0), X, np.tile(D, sizes[-1]), nn.squared_error, f)
 
-    assert kinds(arranged(lambda w, b: list(zip(w, b)))) == ["wrong_order"]
-    assert len(sizes) == 2 or kinds(arranged(lambda w, b: (w[::-1], b[::-1]))) == ["wrong_order"]
+    assert names(arranged(lambda w, b: list(zip(w, b)))) == ["wrong_order"]
+    assert len(sizes) == 2 or names(arranged(lambda w, b: (w[::-1], b[::-1]))) == ["wrong_order"]
     assert arranged(lambda w, b: ([None, *w], [None, *b]))
     with pytest.raises(TypeError, match="Add the list of bias gradients"):
         arranged(lambda w, b: w)

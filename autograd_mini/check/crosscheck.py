@@ -225,13 +225,13 @@ def _named(graph: Anatomy, readings: list[Reading], wrong: list[Tensor]) -> tupl
             mine = _heirs_of(graph, mistake, wrong)
             heirs, own = heirs | set(mine), own | (reached - set(mine))
             parts += [(finding, mistake, mine) for finding in mistake.describe(theta)]
-        kinds = {finding.kind for finding, _, _ in parts}
+        kinds = {finding.name for finding, _, _ in parts}
         places = {graph.where(t) for mistake in reading.mistakes for t in mistake.sites}
         vague = any(mistake.vague for mistake in reading.mistakes)
         if any(kinds == k and (vague or v or p <= places) for k, p, v in told):
             continue
-        said = {(finding.kind, finding.where) for finding in findings}
-        parts = [part for part in parts if (part[0].kind, _place(graph, part[1])) not in said]
+        said = {(finding.name, finding.where) for finding in findings}
+        parts = [part for part in parts if (part[0].name, _place(graph, part[1])) not in said]
         for i, (finding, mistake, mine) in enumerate(parts):
             names = tuple(graph.label(t) for t in mine if t not in own)
             alternative = finding.alternative or (bool(told) and not i)
@@ -244,7 +244,7 @@ def _named(graph: Anatomy, readings: list[Reading], wrong: list[Tensor]) -> tupl
 
 
 def _vagueness(reading: Reading) -> tuple[int, int, int]:
-    last = sum(f.kind in LAST_RESORTS for m, theta in zip(reading.mistakes, reading.thetas) for f in m.describe(theta))
+    last = sum(f.name in LAST_RESORTS for m, theta in zip(reading.mistakes, reading.thetas) for f in m.describe(theta))
     return last, sum(m.vague for m in reading.mistakes), sum(len(m.sites) for m in reading.mistakes if not m.vague)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 WIDTH = 100
 COLOURS = {"wrong": "#d1342f", "inherited": "#b7791f", "right": "#23884a"}
+UNLISTED = {"wrong_derivative", "wrong_output_delta", "zero_gradient", "not_a_gradient", "saturated", "bias_left_out"}
 
 
 class Row(NamedTuple):
@@ -33,7 +34,7 @@ class Finding:
     the right formula is:   y − d
     """
 
-    kind: str
+    name: str
     where: str
     summary: str
     used: str = ""
@@ -42,19 +43,24 @@ class Finding:
     alternative: bool = False  # Whether this is another reading of the same numbers, not a further mistake.
 
     @property
+    def kind(self) -> str:
+        """One of a fixed list, for programs to branch on: the name, or "unknown" for a mistake outside that list."""
+        return "unknown" if self.name in UNLISTED else self.name
+
+    @property
     def message(self) -> str:
         lines = [self.summary]
         if self.used:
             lines += [f"you seem to have used:  {self.used}", f"the right formula is:   {self.right}"]
         if self.inherited:
             verb = "is" if len(self.inherited) == 1 else "are"
-            sure = "wrong too, probably" if self.kind == "unknown" else "wrong only"
+            sure = "wrong too, probably" if self.name == "unknown" else "wrong only"
             lines.append(f"{listed(self.inherited)} {verb} {sure} because of this.")
         return "\n".join(lines)
 
     @property
     def heading(self) -> str:
-        return f"{'or, fitting just as well, ' * self.alternative}{self.where}: {self.kind}"
+        return f"{'or, fitting just as well, ' * self.alternative}{self.where}: {self.name}"
 
     def __str__(self) -> str:
         return "\n".join([self.heading, *(_wrapped(line, "    ") for line in self.message.splitlines())])
