@@ -32,19 +32,24 @@ GENERAL_HINT = "Look for bad values in the data, or lower the learning rate."
 
 
 def has_nan(grads: dict[Tensor, Value], wanted: Container[Tensor] | None, only: Sequence[Tensor] | None = None) -> bool:
-    """Whether a gradient that the caller will see has NaN. A sum of squares is NaN only then."""
+    """Whether a gradient that the caller will see has NaN."""
     if only is not None:
         grads = {x: grads[x] for x in only if x in grads}
     for x, g in grads.items():
-        if (x._op is None or wanted is not None) and math.isnan(np.vdot(g, g) if g.shape else g):
+        if (x._op is None or wanted is not None) and _any_nan(g):
             return True
     return False
+
+
+def _any_nan(g: Value) -> bool:
+    """argmax points at a NaN if there is one, and is the quickest pass that NumPy has."""
+    return math.isnan(g.item(g.argmax()) if g.size > 1 else g.item() if g.size else 0)
 
 
 def accumulated(x: Tensor, so_far: Value, g: Value) -> Value:
     """The sum of a leaf's gradients from two passes, unless it has NaN."""
     total = so_far + g
-    if math.isnan(np.vdot(total, total) if total.shape else total):
+    if _any_nan(total):
         raise FloatingPointError(
             f"The gradient of {_called(x)} would be NaN, so no .grad was changed: it already holds "
             f"{_show(so_far)}, and this pass adds {_show(g)}. Reset it between passes."
