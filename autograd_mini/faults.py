@@ -35,10 +35,7 @@ def has_nan(grads: dict[Tensor, Value], wanted: Container[Tensor] | None, only: 
     """Whether a gradient that the caller will see has NaN."""
     if only is not None:
         grads = {x: grads[x] for x in only if x in grads}
-    for x, g in grads.items():
-        if (x._op is None or wanted is not None) and _any_nan(g):
-            return True
-    return False
+    return any(_any_nan(g) for x, g in grads.items() if x._op is None or wanted is not None)
 
 
 def _any_nan(g: Value) -> bool:

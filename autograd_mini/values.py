@@ -23,6 +23,10 @@ class Abstract:
 
     __slots__ = ()
 
+    def is_float_scalar(self) -> bool:
+        """Whether this is known to stand for a NumPy float32 or float64."""
+        return False
+
     def apply(self, op: Op, inputs: list[Value], options: dict[str, Any]) -> Value:
         """Stand for `op.forward(*inputs, **options)`, where this value is one of the inputs."""
         return op.forward(*inputs, **options)
@@ -91,6 +95,8 @@ def real(x: Value) -> Value:
 
 def floating(data: Any, dtype: Any = None) -> Value:
     """A private copy of `data` in float32 or float64: an array, or a NumPy scalar if it has no axes."""
+    if dtype is None and isinstance(data, Abstract) and data.is_float_scalar():
+        return data.copy()
     array = numeric(data)
     if dtype is None:
         dtype = np.float32 if array.dtype.kind == "f" and array.dtype.itemsize <= 4 else np.float64

@@ -39,7 +39,8 @@ def ratio(theirs, ours):
     return f"**{number(min(theirs) / min(ours))}** ({number(each.min())}–{number(each.max())})"
 
 
-def training_steps(rounds, chart):
+def training_steps(rounds):
+    """Print the tables, and return the ratios for the chart."""
     runs = [{name: measure("step_times", name, *CASES) for name in steps.CONTENDERS} for _ in range(rounds)]
     for case in CASES:
         losses = {name: result[case]["loss"] for name, result in runs[0].items() if name != PRODUCTS}
@@ -72,14 +73,10 @@ def training_steps(rounds, chart):
         for ours in (JIT, FIT)
     ]
     table(["large networks", *LARGE], rows)
-    if chart:
-        draw(
-            {
-                label: [fastest(theirs, c).min() / times[ours][c].min() for c in CASES]
-                for label, (ours, theirs) in pairs.items()
-            },
-            chart,
-        )
+    return {
+        label: [fastest(theirs, c).min() / times[ours][c].min() for c in CASES]
+        for label, (ours, theirs) in pairs.items()
+    }
 
 
 def draw(ratios, path):
@@ -93,7 +90,8 @@ def draw(ratios, path):
             np.arange(len(CASES)) + 0.29 * (i - 1), values, 0.27, color=colour, hatch=hatch, edgecolor="#333"
         )
         bars.set_label(label.replace("`", ""))
-        axes.bar_label(bars, fmt="%.1f", fontsize=10)
+        axes.bar_label(bars, fmt="%.1f", fontsize=10, padding=4)
+    axes.margins(x=0.02, y=0.08)
     axes.axhline(1, color="#333", linestyle=":", zorder=0, label="level with the peer")
     axes.set_xticks(range(len(CASES)), CASES, fontsize=12)
     axes.set_ylabel("times as fast as the peer", fontsize=12)
@@ -160,7 +158,8 @@ if __name__ == "__main__":
     parser.add_argument("--chart", help="where to save the chart")
     parser.add_argument("--only", choices=["steps", "rest"])
     options = parser.parse_args()
-    if options.only != "rest":
-        training_steps(options.rounds, options.chart)
+    ratios = None if options.only == "rest" else training_steps(options.rounds)
     if options.only != "steps":
         the_rest(options.rounds)
+    if ratios and options.chart:  # Last, since a child's peak memory starts at its parent's, matplotlib and all.
+        draw(ratios, options.chart)

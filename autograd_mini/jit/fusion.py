@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ MOST_SCALARS = 300  # With more scalar operations than this, interpreting them b
 MOST_FOR_LIBM = 1024  # On more elements than this, NumPy's own vector code wins.
 
 
+@functools.cache
 def has_native_type(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "biu" or (dtype.kind == "f" and dtype.itemsize in (4, 8))
 

@@ -41,12 +41,14 @@ PYTHON_NUMBERS = (float, int, bool)
 
 
 def elementwise(trace: Trace, ufunc: Any, inputs: tuple[Any, ...], compute: Callable[..., Any]) -> Any:
-    xs = [x if isinstance(x, Tracer) else _operand(trace, x) for x in inputs]
-    values = [x.value for x in xs]
+    values, nodes, program = [], [], trace.program
+    for x in inputs:
+        x = x if isinstance(x, Tracer) else _operand(trace, x)
+        values.append(x.value)
+        nodes.append(x.node)
     value = compute(*values)
-    nodes, program = [x.node for x in xs], trace.program
     if ufunc is np.matmul:
-        return Tracer(trace, _matmul(trace, xs[0], xs[1], value), value)
+        return Tracer(trace, _matmul(trace, nodes[0], nodes[1], value), value)
     if nodes[0].op == "const" and nodes[-1].op == "const":
         return trace.lift(value)
     weak = type(value) in PYTHON_NUMBERS
@@ -58,8 +60,9 @@ def elementwise(trace: Trace, ufunc: Any, inputs: tuple[Any, ...], compute: Call
             working = np.dtype(np.int64)  # NumPy can compare a uint8 with 300.
     if name == "positive":
         return Tracer(trace, nodes[0], value)
-    args = tuple([node if node.dtype is working else program.cast(node, working) for node in nodes])
-    result = Tracer(trace, program.elementwise(name, args, shape, dtype), value)
+    if nodes[0].dtype is not working or nodes[-1].dtype is not working or len(nodes) > 2:
+        nodes = [program.cast(node, working) for node in nodes]
+    result = Tracer(trace, program.elementwise(name, tuple(nodes), shape, dtype), value)
     if weak and name in ("divide", "power", "floor_divide", "remainder"):
         violated(~np.isfinite(result))  # Where NumPy gives infinity or NaN, Python raises.
     return result
@@ -74,10 +77,10 @@ def _operand(trace: Trace, x: Any) -> Tracer:
     return trace.lift(x)
 
 
-def _matmul(trace: Trace, a: Tracer, b: Tracer, value: Any) -> Node:
+def _matmul(trace: Trace, a: Node, b: Node, value: Any) -> Node:
     program, dtype = trace.program, value.dtype
-    left = program.reshape(program.cast(a.node, dtype), a.shape if a.ndim > 1 else (1, *a.shape))
-    right = program.reshape(program.cast(b.node, dtype), b.shape if b.ndim > 1 else (*b.shape, 1))
+    left = program.reshape(program.cast(a, dtype), a.shape if len(a.shape) > 1 else (1, *a.shape))
+    right = program.reshape(program.cast(b, dtype), b.shape if len(b.shape) > 1 else (*b.shape, 1))
     if len(left.shape) > 2 and len(right.shape) == 2:  # One tall product beats a stack of small ones.
         left = program.reshape(left, (math.prod(left.shape[:-1]), left.shape[-1]))
     shape = (*np.broadcast_shapes(left.shape[:-2], right.shape[:-2]), left.shape[-2], right.shape[-1])

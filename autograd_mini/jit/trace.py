@@ -21,7 +21,7 @@ from ..tensor import Tensor, Untouched, next_order
 from ..values import Abstract, Value
 from .errors import JitError, NeedsNumbers, Replay, here
 from .program import Node, Program
-from .tracer import Tracer
+from .tracer import Tracer, View
 
 from . import indices, lowering  # isort: skip
 
@@ -126,7 +126,7 @@ class Trace:
         return t._data
 
     def apply(self, op: Op, inputs: list[Value], options: dict[str, Any]) -> Value:
-        if not any(isinstance(x, Tracer) for x in inputs) and not indices.has_tracer(options):
+        if Tracer not in map(type, inputs) and View not in map(type, inputs) and not indices.has_tracer(options):
             return op.forward(*inputs, **options)
         # The record keeps this list, so the rules get tracers too.
         inputs[:] = [x if type(x) in lowering.PYTHON_NUMBERS else self.lift(x) for x in inputs]

@@ -55,6 +55,9 @@ class Tracer(Abstract):
         self.trace.escaped(self.node)
         return op.forward(*concrete(inputs), **concrete(options))
 
+    def is_float_scalar(self) -> bool:
+        return type(self.value) in (np.float64, np.float32) and self.active
+
     def forbid(self) -> None:
         if np.any(self.value):
             raise Replay
@@ -307,7 +310,7 @@ def _operator(name: str, ufunc: Any, reflected: bool = False) -> Callable[..., A
     compute = getattr(operator, f"__{name}__")
 
     def method(self: Tracer, *other: Any) -> Any:
-        if other and isinstance(other[0], Tensor):
+        if other and issubclass(type(other[0]), Tensor):  # isinstance would go through a tracer's __class__.
             return NotImplemented
         inputs = (*other, self) if reflected else (self, *other)
         if mode.get()[1] is not self.trace and not self.active:

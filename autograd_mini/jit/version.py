@@ -12,7 +12,8 @@ import numpy as np
 
 from ..context import mode
 from ..ops import is_saturated
-from ..tensor import Tensor, Untouched, _aligned, leaf
+from ..tape import record_of
+from ..tensor import Tensor, Untouched, _aligned
 from ..trees import leaves, refill
 from . import native
 from .buffers import BOUND, FIXED, Ref
@@ -107,9 +108,10 @@ class Version:
         self.memories: set[int] = set()  # the ids of the arrays that own the tensors' memory
         namespace |= {"memories": self.memories} | {f"data{i}": FAILED for i in range(len(bonds))}
         namespace |= {
-            "misses": [Miss(*cause) for cause in self.watch.causes], "FAILED": FAILED, "mode": mode.get, "leaf": leaf,
+            "misses": [Miss(*cause) for cause in self.watch.causes], "FAILED": FAILED, "mode": mode.get,
             "np": np, "lock": threading.Lock(), "run": self.executable.run, "bind": self.executable.bind,
             "bound": self.executable.bound, "rebind": _rebinder(self.executable, bonds), "refill": refill,
+            "record_of": record_of,
         }  # fmt: skip
         exec(compile(self.source, "<compiled by jit>", "exec"), namespace)
         self.call = namespace.pop("call")
@@ -159,7 +161,9 @@ class Version:
                 tracer = self.trace.lift(value)
                 code = self._give(tracer.node, type(tracer.value))
                 self.results.append(self.outputs[-1].destination)
-                parts.append(code if value is x else f"leaf({code}, {x.name!r}, requires_grad=False)")
+                if value is not x:  # A record of no op is the quickest way to a constant tensor.
+                    code = f"record_of(None, (), (), None, {code}, ())" + f".named({x.name!r})" * (x.name is not None)
+                parts.append(code)
             else:
                 self.results.append(None)
                 parts.append(self.watch.constant(x))
