@@ -311,3 +311,22 @@ def test_no_grad_nests_and_decorates_without_brackets():
         assert not (Tensor(1.0) * 2).requires_grad
     assert not ag.no_grad(lambda: Tensor(1.0) * 2)().requires_grad
     assert (Tensor(1.0) * 2).requires_grad
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("size", [8, 5000])
+def test_an_infinite_gradient_stops_at_a_closed_relu_of_any_size(size, dtype):
+    x = ag.Tensor(np.resize([-1, 4], size), dtype=dtype)
+    ag.sqrt(ag.relu(x)).sum().backward()
+    assert x.grad.dtype == dtype and x.grad.tolist() == [0, 0.25] * (size // 2)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("rows", [3, 9000])
+@pytest.mark.parametrize("top", [0.5, 29.9, 30.1, 500])
+def test_softmax_cross_entropy_is_the_same_with_and_without_its_guards(top, rows, dtype):
+    u = ag.Tensor(np.tile([top, -top], (rows, 1)), dtype=dtype)
+    loss = nn.softmax_cross_entropy(u, np.ones(rows, int))
+    loss.backward()
+    assert loss.dtype == dtype and loss.item() == pytest.approx(np.logaddexp(0, 2 * top), rel=1e-5)
+    np.testing.assert_allclose(u.grad * rows, np.tile([1, -1], (rows, 1)) / (1 + np.exp(-2 * top)), rtol=1e-5)

@@ -51,8 +51,8 @@ def test_numpy_calls(dtype):
         for x in (np.arange(6).reshape(2, 3).astype(dtype), np.array([[4, 0, 1], [7, 2, 2]]).astype(dtype)):
             try:
                 wanted = plain(x)
-            except TypeError:
-                with pytest.raises(TypeError):
+            except (TypeError, OverflowError) as error:
+                with pytest.raises(type(error)):
                     compiled(x)
             else:
                 assert_same(seen([compiled(x)]), seen([wanted]))
