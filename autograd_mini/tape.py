@@ -139,7 +139,7 @@ def apply(op: Op, inputs: tuple[Any, ...], options: dict[str, Any] | None = None
     if trace is not None:
         inputs = trace.stand_ins_for(inputs)
     args: list[Value] = []
-    bare: tuple[int, ...] = ()  # the places of the inputs that are neither tensors nor numbers
+    bare: list[int] = []  # the places of the inputs that are neither tensors nor numbers
     given_tensor = record = False
     abstract = trace
     for x in inputs:
@@ -151,12 +151,12 @@ def apply(op: Op, inputs: tuple[Any, ...], options: dict[str, Any] | None = None
         elif type(x) in NUMBERS:
             args.append(x)
         elif type(x) is ndarray and x.dtype.kind in "biuf":
-            bare += (len(args),)
+            bare.append(len(args))
             args.append(x)
         elif holds_tensors(x):
             return apply(op, tuple(map(_stacked, inputs)), options)
         else:
-            bare += (len(args),)
+            bare.append(len(args))
             args.append(numeric(x))
             if abstract is None and isinstance(x, Abstract):
                 abstract = x
