@@ -56,12 +56,14 @@ def pull_back(
     turn. `used` marks the elements of `node` that matter: see unused.py.
     """
     op: Any = node._op
-    inputs, options = node._inputs, node._options
-    rules = op.rules if len(inputs) <= op.plain_rules else _unusual_rules(op, len(inputs))
+    inputs, options, rules = node._inputs, node._options, op.rules
+    given: tuple[Value, ...]
     if on_tape:
         given = (g, as_it_was(node, node._value), *map(as_it_was, inputs, node._args))
     else:
         given = (g, node._value) + node._args  # noqa: RUF005  (It is faster, and so is counting without enumerate.)
+    if len(inputs) > op.plain_rules:
+        rules, given, options = _unusual_rules(op, len(inputs), given, options or {}), (), None
     shares = []
     i = -1
     for x in inputs:
@@ -79,11 +81,14 @@ def pull_back(
     return shares
 
 
-def _unusual_rules(op: Op, count: int) -> list[Rule | None]:
-    """One rule an input, for an op that has one for all of them, too few, or ones that need copies."""
+def _unusual_rules(op: Op, count: int, given: tuple[Value, ...], options: dict[str, Any]) -> list[Rule | None]:
+    """One rule an input, for an op that has one for all of them, too few, or ones that need copies.
+
+    They take no arguments: handing the n inputs of a `stack` to each of its n rules would take n² steps.
+    """
     all_at_once: list[Value] = []
 
-    def rule(i: int, *given: Value, **options: Any) -> Value:
+    def rule(i: int) -> Value:
         if op.variadic and all_at_once:
             return all_at_once[i]
         if not op.variadic and i >= len(op.rules):
