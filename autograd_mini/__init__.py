@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
-from . import methods as _methods  # noqa: F401  (First: it starts the core's circle of imports.)
 from . import ops
-from .context import no_grad, scope
-from .jit import JitError, jit, scan
+from .jit import JitError, scan
 from .ops import *  # noqa: F403
-from .tape import Op, Record, primitive, tape
-from .tensor import Tensor
+from .ops.definition import Primitive as Op
+from .ops.definition import primitive
+from .ops.values import violated
+from .safety import memory
+from .shortcuts.allocator import make_malloc_reuse_large_blocks
+from .tensor import Record, Tensor, no_grad, scope, tape, update
 from .transforms import elementwise_grad, grad, gradients, hessian, jacobian, jvp, value_and_grad, vjp
-from .updates import update
-from .values import violated
 
 if TYPE_CHECKING:
     from .check import Finding, Report, cross_check, gradcheck, numerical_grad
+    from .jit import CallablePackage
     from .viz import Drawing, Explanation, draw, explain
+
+    jit: CallablePackage
+
+make_malloc_reuse_large_blocks()
+sys.modules[f"{__name__}.memory"] = memory  # The budget's public name is `autograd_mini.memory.BUDGET`.
 
 __version__ = "0.1.0"
 __all__ = [

@@ -2,147 +2,121 @@
 
 from __future__ import annotations
 
+import functools
+import sys
+import types
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 
 from . import ops
-from .backward import gradients_of, seed_for
-from .context import IN_TRANSFORM, mode, recording
-from .tape import history
-from .tensor import Tensor, is_recorded, leaf, local, value_of
-from .trees import leaves, refill, tree_map
-from .values import Value
+from .core import Value, recording
+from .ops.trees import Tree, leaves, refill, tree_map
+from .ops.values import Data, is_recorded, possibly, value_of
+from .tensor import Tensor
+from .tensor.backward import seed_for
+from .tensor.context import transforming
+from .tensor.graphs import Graph
+from .tensor.writes import laid_out_as
 
-Function = Callable[..., Any]
-Argnums = int | Sequence[int]
-
-
-class Graph:
-    """The part of the tape between some inputs and one output."""
-
-    def __init__(self, output: Tensor, inputs: list[Tensor]) -> None:
-        self.output, self.inputs = output, inputs
-        self.between, self.nodes = set(inputs), []
-        start, others = min((x._order for x in inputs), default=-1), [output]
-        for node in history(output, after=start):
-            recorded = [x for x in node._inputs if isinstance(x, Tensor) and x._requires_grad]
-            outside = [x for x in recorded if x not in self.between]
-            others += outside
-            if len(outside) < len(recorded):
-                self.between.add(node)
-                self.nodes.append(node)
-        # Whether the output also depends on something older that is being recorded. Under `jit` a stand-in
-        # is made when it is first used, so there age tells nothing.
-        any_age = mode.get()[1] is not None or not inputs
-        self.has_others = any(
-            x._requires_grad and x not in self.between and (any_age or x._order < start) for x in others
-        )
-
-    def pull(self, seed: Value, on_tape: bool, used: Value = None) -> list[Value]:
-        """The gradient of each input, or None where there is no path to it."""
-        grads, _ = gradients_of(self.nodes, self.output, seed, self.between, on_tape, self.inputs, used)
-        return [grads.get(x) for x in self.inputs]
-
-    def transposed(self) -> tuple[Tensor, list[Graph | None]]:
-        """A tensor u, and for each input the graph from u to uᵀJ. It is linear, so a sweep of it from v gives Jv."""
-        u = leaf(np.ones(self.output.shape, self.output.dtype)[()], requires_grad=True)
-        with recording(IN_TRANSFORM):
-            pulled = self.pull(u, on_tape=True)
-        return u, [Graph(g, [u]) if isinstance(g, Tensor) else None for g in pulled]
-
-    def matrices(self, on_tape: bool) -> list[Value]:
-        """∂output/∂x for each input x, of shape `output.shape + x.shape`, by one sweep an output element."""
-        y, rows = self.output, []
-        for k in range(y.size):
-            seed = np.zeros(y.size, y.dtype)
-            seed[k] = 1
-            seed = seed.reshape(y.shape)[()]
-            rows.append(self.pull(seed, on_tape, used=seed))
-        return [
-            np.zeros(y.shape + x.shape, x.dtype)[()]
-            if not rows or rows[0][i] is None
-            else ops.stack([row[i] for row in rows]).reshape(y.shape + x.shape)
-            for i, x in enumerate(self.inputs)
-        ]
-
-    def jacobians(self, on_tape: bool) -> list[Value]:
-        """The same matrices, by one sweep an input element if the inputs have far fewer."""
-        y = self.output
-        if y.size <= 2 * sum(x.size for x in self.inputs) + 4 or any(n._op and n._op.foreign for n in self.nodes):
-            return self.matrices(on_tape)
-        u, graphs = self.transposed()
-        blocks = []
-        for x, graph in zip(self.inputs, graphs):
-            block = np.zeros(x.shape + y.shape, x.dtype) if graph is None else graph.matrices(on_tape)[0]
-            block = block.transpose((*range(x.ndim, block.ndim), *range(x.ndim)))
-            blocks.append(block if block.dtype == x.dtype else block.astype(x.dtype))
-        u._requires_grad = False
-        return blocks
+Function: TypeAlias = Callable[..., Any]
+Argnums: TypeAlias = int | Sequence[int]
 
 
 class Call:
     """One call of `f`, recorded on fresh tensors that stand for its arguments."""
 
-    def __init__(self, f: Function, args: Any, has_aux: bool = False) -> None:
-        was_recording = bool(mode.get()[0])
-        on_tape = any(map(is_recorded, leaves(args)))
-        self.args = tree_map(_fresh, args)
-        self.inputs = leaves(self.args)
-        with recording(IN_TRANSFORM):
-            result = f(*self.args)
+    def __init__(self, f: Function, args: Tree, has_aux: bool = False) -> None:
+        was_recording, on_tape = recording.get(), any(map(is_recorded, leaves(args)))
+        # A tensor of its own even if x is one, so that x in the closure of f is not mistaken for the argument.
+        fresh = [ops.positive(x) if is_recorded(x) else _leaf(x) for x in leaves(args)]
+        self.args, self.inputs = refill(args, fresh), [x.node for x in fresh]
+        with transforming(drops_values=True) as transform:
+            transform.start = min((x.order for x in self.inputs), default=transform.start) - 1
+            result = f(*refill(args, fresh))  # In lists of its own, since it may change them.
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError("With has_aux=True, the function must return a pair: (result, aux).")
-        self.result: Any = result[0] if has_aux else result
-        self.aux: Any = result[1] if has_aux else None
-        if self.result is None:
+        self.aux: Tree
+        result, self.aux = result if has_aux else (result, None)
+        if result is None:
             raise TypeError("The function returned None. It must return the value to differentiate.")
-        self.result = tree_map(lambda y: local(y) if isinstance(y, Tensor) else _constant(y), self.result)
-        self.graphs = [Graph(y, self.inputs) for y in leaves(self.result)]
+        self.result = tree_map(lambda y: y.current() if isinstance(y, Tensor) else _constant(y), result)
+        self.graphs = [Graph(y.node, self.inputs) for y in leaves(self.result)]
+        for y, graph in zip(leaves(result), self.graphs):
+            how = transform.exits.get(True) or (None if isinstance(y, Tensor) else transform.exits.get(False))
+            if how and self.inputs and not graph.nodes:
+                raise TypeError(
+                    f"The function's result is not on the tape, and it took numbers off the tape with {how}. So the "
+                    "gradient would be 0 whatever the function is. Return the tensor itself. For SciPy, pass "
+                    "ag.value_and_grad(f) with jac=True."
+                )
         self.on_tape = was_recording and (on_tape or any(graph.has_others for graph in self.graphs))
 
-    def pull(self, graph: Graph, seed: Any = None) -> list[Value]:
+    def pull(self, graph: Graph, seed: Data | None = None) -> list[Value]:
         """The gradient of each input. `seed` may itself be recorded."""
-        on_tape = bool(self.on_tape and mode.get()[0]) or is_recorded(seed)
-        grads = graph.pull(_seed(graph.output, seed), on_tape)
-        return [np.zeros(x.shape, x.dtype)[()] if g is None else g for x, g in zip(self.inputs, grads)]
+        grads = graph.pull(seed, (self.on_tape and recording.get()) or is_recorded(seed))
+        return [np.zeros(x.value.shape, x.value.dtype)[()] if g is None else g for x, g in zip(self.inputs, grads)]
 
-    def hand_back(self, tree: Any, recorded: bool = False) -> Any:
-        """Tensors if anything outside is being recorded, and otherwise arrays of the caller's own."""
-        if (self.on_tape and mode.get()[0]) or recorded:
-            return tree_map(lambda x: x if isinstance(x, Tensor) else _constant(x), tree)
+    def hand_back(self, tree: Tree, recorded: bool = False) -> Tree:
+        """Tensors if anything outside is being recorded, and otherwise arrays. Each is the caller's own."""
+        if (self.on_tape and recording.get()) or recorded:
+            return tree_map(lambda x: _separate(x) if isinstance(x, Tensor) else _constant(x), tree)
         return tree_map(lambda x: value_of(x).copy(), tree)
 
-    def value(self) -> Any:
+    def value(self) -> Tree:
         return self.hand_back(self.result)
 
-    def auxiliary(self) -> Any:
-        def one(x: Any) -> Any:
+    def auxiliary(self) -> Tree:
+        def one(x: object) -> Tree:
             if not isinstance(x, Tensor):
                 return x
-            return self.hand_back(x, is_recorded(x) and Graph(local(x), self.inputs).has_others)
+            return self.hand_back(x, is_recorded(x) and Graph(x.current().node, self.inputs).has_others)
 
         return tree_map(one, self.aux)
 
     def close(self) -> None:
-        """A later backward pass through our results has no use for the gradients of the stand-ins."""
+        """A later backward pass through our results has no use for the gradients of the fresh leaves."""
         for x in self.inputs:
-            x._requires_grad = x._op is not None
+            x.requires_grad = x.op is not None
 
 
-def _fresh(x: Any) -> Tensor:
-    # A tensor of its own even if x is one, so that x in the closure of f is not mistaken for the argument.
-    return ops.positive(x) if is_recorded(x) else Tensor(value_of(x))
+def _leaf(x: Data) -> Tensor:
+    """A leaf that is laid out in memory as `x` is, so that the same reshapes of it are views."""
+    leaf = Tensor(value_of(x))
+    leaf.hold(laid_out_as(value_of(x), leaf.snapshot))
+    return leaf
 
 
-def _constant(x: Value) -> Tensor:
+def _separate(x: Tensor) -> Tensor:
+    """Two gradients may be one tensor, or views of one. A write into either must not change the other."""
+    return ops.positive(x) if x.shape else x
+
+
+def _constant(x: Data) -> Tensor:
     return Tensor(x, requires_grad=False)
 
 
-def _seed(output: Tensor, seed: Any) -> Value:
-    value = seed_for(output, seed)
-    return ops.astype(seed, output.dtype) if is_recorded(seed) else value
+class Derivative(functools.partial[Any]):
+    """A function made by a transform. Unlike a closure, it can be pickled."""
+
+    __name__ = "derivative"
+
+    def __get__(self, instance: object, owner: object = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        return name_in_its_module(self, self.args[0]) or super().__reduce_ex__(protocol)
+
+
+def name_in_its_module(wrapper: Any, function: object) -> str | None:
+    """If `wrapper` has taken the name of `function`, as a decorator does, it is pickled by that name."""
+    module, name = getattr(function, "__module__", ""), getattr(function, "__qualname__", "")
+    found = functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), sys.modules.get(module))
+    if found is not wrapper:
+        return None
+    wrapper.__module__ = module
+    return name
 
 
 def _call(f: Function, argnums: Argnums, args: tuple[Any, ...], kwargs: dict[str, Any], has_aux: bool) -> Call:
@@ -161,7 +135,7 @@ def _call(f: Function, argnums: Argnums, args: tuple[Any, ...], kwargs: dict[str
     return Call(partial, tuple(args[i] for i in places), has_aux)
 
 
-def _per_argument(call: Call, argnums: Argnums, values: list[Value]) -> Any:
+def _per_argument(call: Call, argnums: Argnums, values: list[Value]) -> Tree:
     tree = call.hand_back(refill(call.args, values))
     return tree[0] if isinstance(argnums, int) else tree
 
@@ -173,21 +147,21 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
     >>> print(value, slope)
     8.0 12.0
     """
+    return Derivative(_value_and_gradient, f, argnums, has_aux)
 
-    def value_and_gradient(*args: Any, **kwargs: Any) -> Any:
-        call = _call(f, argnums, args, kwargs, has_aux)
-        if not isinstance(call.result, Tensor) or call.result.size != 1:
-            found = f"shape {call.result.shape}" if isinstance(call.result, Tensor) else "several values"
-            raise ValueError(
-                f"grad needs a function that returns a scalar, and this one returned {found}. Sum it, use "
-                "ag.jacobian or ag.elementwise_grad, or pass has_aux=True if the rest is only to be kept."
-            )
-        gradient = _per_argument(call, argnums, call.pull(call.graphs[0]))
-        value = (call.value(), call.auxiliary()) if has_aux else call.value()
-        call.close()
-        return value, gradient
 
-    return value_and_gradient
+def _value_and_gradient(f: Function, argnums: Argnums, has_aux: bool, /, *args: Tree, **kwargs: object) -> Tree:
+    call = _call(f, argnums, args, kwargs, has_aux)
+    if not isinstance(call.result, Tensor) or call.result.size != 1:
+        found = f"shape {call.result.shape}" if isinstance(call.result, Tensor) else "several values"
+        raise ValueError(
+            f"grad needs a function that returns a scalar, and this one returned {found}. Sum it, use "
+            "ag.jacobian or ag.elementwise_grad, or pass has_aux=True if the rest is only to be kept."
+        )
+    gradient = _per_argument(call, argnums, call.pull(call.graphs[0]))
+    value = (call.value(), call.auxiliary()) if has_aux else call.value()
+    call.close()
+    return value, gradient
 
 
 def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
@@ -199,13 +173,12 @@ def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     >>> print(grad(grad(lambda x: x**3))(2.0))
     12.0
     """
-    both = value_and_grad(f, argnums, has_aux)
+    return Derivative(_gradient, f, argnums, has_aux)
 
-    def gradient(*args: Any, **kwargs: Any) -> Any:
-        value, result = both(*args, **kwargs)
-        return (result, value[1]) if has_aux else result
 
-    return gradient
+def _gradient(f: Function, argnums: Argnums, has_aux: bool, /, *args: Tree, **kwargs: object) -> Tree:
+    value, gradient = _value_and_gradient(f, argnums, has_aux, *args, **kwargs)
+    return (gradient, value[1]) if has_aux else gradient
 
 
 def elementwise_grad(f: Function, argnums: Argnums = 0) -> Function:
@@ -214,7 +187,11 @@ def elementwise_grad(f: Function, argnums: Argnums = 0) -> Function:
     >>> elementwise_grad(lambda x: x**2)(np.array([1.0, 2.0]))
     array([2., 4.])
     """
-    return grad(lambda *args, **kwargs: ops.sum(f(*args, **kwargs)), argnums)
+    return Derivative(_elementwise_gradient, f, argnums)
+
+
+def _elementwise_gradient(f: Function, argnums: Argnums, /, *args: Tree, **kwargs: object) -> Tree:
+    return _gradient(lambda *given, **named: ops.sum(f(*given, **named)), argnums, False, *args, **kwargs)
 
 
 def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
@@ -226,19 +203,20 @@ def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Functi
     array([[4., 1.],
            [2., 5.]])
     """
+    return Derivative(_jacobian, f, argnums, has_aux)
 
-    def block(call: Call, graph: Graph) -> Any:
+
+def _jacobian(f: Function, argnums: Argnums, has_aux: bool, /, *args: Tree, **kwargs: object) -> Tree:
+    call = _call(f, argnums, args, kwargs, has_aux)
+
+    def block(graph: Graph) -> Tree:
         blocks = graph.jacobians(call.on_tape)
         return _per_argument(call, argnums, [x if x.shape or isinstance(x, Tensor) else x[()] for x in blocks])
 
-    def jacobian_of_f(*args: Any, **kwargs: Any) -> Any:
-        call = _call(f, argnums, args, kwargs, has_aux)
-        result = refill(call.result, [block(call, graph) for graph in call.graphs])
-        result = (result, call.auxiliary()) if has_aux else result
-        call.close()
-        return result
-
-    return jacobian_of_f
+    result = refill(call.result, map(block, call.graphs))
+    result = (result, call.auxiliary()) if has_aux else result
+    call.close()
+    return result
 
 
 def hessian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
@@ -248,10 +226,14 @@ def hessian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Functio
     array([[6., 2.],
            [2., 0.]])
     """
-    return jacobian(jacobian(f, argnums, has_aux), argnums, has_aux)
+    return Derivative(_hessian, f, argnums, has_aux)
 
 
-def vjp(f: Function, *args: Any, has_aux: bool = False) -> tuple[Any, ...]:
+def _hessian(f: Function, argnums: Argnums, has_aux: bool, /, *args: Tree, **kwargs: object) -> Tree:
+    return _jacobian(jacobian(f, argnums, has_aux), argnums, has_aux, *args, **kwargs)
+
+
+def vjp(f: Function, *args: Tree, has_aux: bool = False) -> tuple[Any, ...]:
     """f(*args), and the function that takes v, shaped as that result, to vᵀJ: one entry an argument.
 
     >>> y, pull = vjp(lambda x: x**2, np.array([1.0, 2.0]))
@@ -260,7 +242,7 @@ def vjp(f: Function, *args: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """
     call = Call(f, args, has_aux)
 
-    def pull(v: Any) -> Any:
+    def pull(v: Tree) -> Tree:
         seeds = _matched(call.result, v)
         totals: list[Value] = []
         for graph, seed in zip(call.graphs, seeds):
@@ -271,7 +253,7 @@ def vjp(f: Function, *args: Any, has_aux: bool = False) -> tuple[Any, ...]:
     return (call.value(), pull, call.auxiliary()) if has_aux else (call.value(), pull)
 
 
-def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+def jvp(f: Function, args: Sequence[Tree], tangents: Sequence[Tree]) -> tuple[Tree, Tree]:
     """f(*args) and Jv, its derivative in the direction of `tangents`, which are shaped as `args`.
 
     >>> y, slope = jvp(lambda x: x**2, (3.0,), (1.0,))
@@ -286,18 +268,18 @@ def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any,
     slopes = []
     for graph in call.graphs:
         u, linear = graph.transposed()
-        slope: Value = np.zeros(u.shape, u.dtype)[()]
+        slope: Value = np.zeros(u.value.shape, u.value.dtype)[()]
         for x, back, v in zip(call.inputs, linear, directions):
-            seed = _seed(x, v)
-            if back is not None and (part := back.pull(seed, recorded)[0]) is not None:
+            moves = is_recorded(v) or possibly(seed_for(x.value, v) != 0)
+            if back is not None and moves and (part := back.pull(v, recorded)[0]) is not None:
                 slope = slope + part
-        u._requires_grad = False
+        u.requires_grad = False
         slopes.append(slope)
     call.close()
     return call.value(), call.hand_back(refill(call.result, slopes), recorded)
 
 
-def _matched(tree: Any, other: Any) -> list[Any]:
+def _matched(tree: Tree, other: Tree) -> list[Any]:
     """The parts of `other` that go with the leaves of `tree`."""
     if tree is None:
         return []
@@ -310,7 +292,7 @@ def _matched(tree: Any, other: Any) -> list[Any]:
     return [part for key in keys for part in _matched(tree[key], other[key])]
 
 
-def gradients(output: Tensor, inputs: Tensor | Sequence[Tensor], grad: Any = None) -> list[Tensor]:
+def gradients(output: Tensor, inputs: Tensor | Sequence[Tensor], grad: Data | None = None) -> list[Tensor]:
     """∂output/∂x for each of `inputs`, as tensors on the tape, so that they can be differentiated again.
 
     >>> x = Tensor(2.0)
@@ -320,10 +302,10 @@ def gradients(output: Tensor, inputs: Tensor | Sequence[Tensor], grad: Any = Non
     12.0 12.0
     """
     given = [inputs] if isinstance(inputs, Tensor) else list(inputs)
-    if not all(isinstance(x, Tensor) and x._requires_grad for x in (output, *given)):
+    if not all(isinstance(x, Tensor) and x.requires_grad for x in (output, *given)):
         raise ValueError("gradients needs an output and inputs that are on the tape: tensors that require grad.")
-    graph = Graph(local(output), [local(x) for x in given])
-    grads = graph.pull(_seed(graph.output, grad), on_tape=True)
+    graph = Graph(output.current().node, [x.current().node for x in given])
+    grads = graph.pull(grad, recorded=True)
     for i, (x, g) in enumerate(zip(given, grads)):
         if g is None:
             raise ValueError(

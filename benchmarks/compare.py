@@ -19,7 +19,7 @@ import steps
 from workloads import CASES, LARGE, SMALL
 
 EAGER, JIT, FIT, *PEERS, PRODUCTS = steps.CONTENDERS
-EAGER_PEERS, JAX, SCAN = PEERS[:4], PEERS[-2], PEERS[-1]
+EAGER_PEERS, JAX, SCAN = PEERS[:5], PEERS[-2], PEERS[-1]
 
 
 def measure(*job):

@@ -69,18 +69,19 @@ def torch_nn(weights, biases, x, labels):
     return step
 
 
-def torch_bare(weights, biases, x, labels):
+def torch_bare(weights, biases, x, labels, threads=2):
     import torch
-    from torch.nn.functional import cross_entropy, linear
+    from torch.nn.functional import cross_entropy
 
-    params = [torch.tensor(p, requires_grad=True) for pair in zip(weights, biases) for p in pair]
+    torch.set_num_threads(threads)
+    params = [torch.tensor(p, requires_grad=True) for w, b in zip(weights, biases) for p in (w.T.copy(), b)]
     layers, x, labels = list(zip(params[::2], params[1::2])), torch.tensor(x), torch.tensor(labels)
 
     def step():
         z = x
         for w, b in layers[:-1]:
-            z = torch.sigmoid(linear(z, w, b))
-        loss = cross_entropy(linear(z, *layers[-1]), labels)
+            z = torch.sigmoid(torch.addmm(b, z, w))
+        loss = cross_entropy(torch.addmm(layers[-1][1], z, layers[-1][0]), labels)
         grads = torch.autograd.grad(loss, params)
         with torch.no_grad():
             torch._foreach_add_(params, grads, alpha=-RATE)
@@ -225,6 +226,7 @@ CONTENDERS = {
     "MyGrad": mygrad,
     "PyTorch, `nn` and `optim`": torch_nn,
     "PyTorch, bare tensors": torch_bare,
+    "PyTorch, bare tensors, 1 thread": lambda *problem: torch_bare(*problem, threads=1),
     "hand-written NumPy": numpy_by_hand,
     "`jax.jit`": jax_jit,
     "`jax.lax.scan`": jax_scan,

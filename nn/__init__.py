@@ -9,7 +9,10 @@ __jit_stable__ = ("_scope",)
 
 from .layers import Dropout, Linear, Sequential
 from .losses import (
+    accuracy,
     binary_cross_entropy,
+    cosine_loss,
+    cosine_similarity,
     cross_entropy,
     l2_penalty,
     sigmoid_cross_entropy,
@@ -21,15 +24,13 @@ from .module import Module
 from .optimizers import SGD, Adam, AdamW, Optimizer
 
 if TYPE_CHECKING:
-    from .checking import check_backprop
-    from .cosine import cosine_loss, cosine_similarity
-    from .delta import delta_recursion
-    from .diagram import draw_network
-    from .flow import GradientFlow, gradient_flow
-    from .history import History
-    from .metrics import accuracy
     from .saving import load, save
-    from .training import fit
+    from .teaching.checking import check_backprop
+    from .teaching.delta import delta_recursion
+    from .teaching.diagram import draw_network
+    from .teaching.flow import GradientFlow, gradient_flow
+    from .training.history import History
+    from .training.loop import fit
 
 __all__ = [
     "MLP", "SGD", "Adam", "AdamW", "Dropout", "GradientFlow", "History", "Linear", "Module", "Optimizer", "Sequential",
@@ -40,15 +41,13 @@ __all__ = [
 
 # Loaded on first use, so that importing the package stays quick.
 _FILES = {
-    "checking": ("check_backprop",),
-    "cosine": ("cosine_loss", "cosine_similarity"),
-    "delta": ("delta_recursion",),
-    "diagram": ("draw_network",),
-    "flow": ("GradientFlow", "gradient_flow"),
-    "history": ("History",),
+    "teaching.checking": ("check_backprop",),
+    "teaching.delta": ("delta_recursion",),
+    "teaching.diagram": ("draw_network",),
+    "teaching.flow": ("GradientFlow", "gradient_flow"),
+    "training.history": ("History",),
     "saving": ("load", "save"),
-    "metrics": ("accuracy",),
-    "training": ("fit",),
+    "training.loop": ("fit",),
 }
 
 if not TYPE_CHECKING:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import autograd_mini as ag
+from autograd_mini.core import Value
 
 from .module import Module
 
@@ -49,21 +50,23 @@ class Linear(Module):
         super().__setattr__(name, value)
 
     def forward(self, x: Any) -> Any:
-        weight = self.weight
-        if type(x) is not ag.Tensor:
-            x = ag.asarray(x)
-        shape = x.shape
-        if len(shape) < 2:
-            x, shape = x.reshape(1, -1), (1, x.size)
-        if shape[-1] != weight.shape[1]:
+        weight, bias = self.weight, self.bias
+        w = weight.snapshot
+        value = x.snapshot if type(x) is ag.Tensor else x
+        if type(value) is not np.ndarray or value.shape[1:] != w.shape[1:] or value.dtype is not w.dtype:
+            x = self._as_rows(ag.asarray(x))
+        return weight.apply(ag.linear, (x, weight) if bias is None else (x, weight, bias), {})
+
+    def _as_rows(self, x: Value) -> Value:
+        """The input with a row for each sample, in the dtype of the weights."""
+        x, inputs = x if x.ndim > 1 else x.reshape(1, -1), self.weight.shape[1]
+        if x.shape[-1] != inputs:
             raise ValueError(
-                f"This layer takes {weight.shape[1]} inputs a sample, but was given {shape[-1]}, in a batch of shape "
-                f"{shape}. Rows are samples: transpose data that has them in columns, and use "
+                f"This layer takes {inputs} inputs a sample, but was given {x.shape[-1]}, in a batch of shape "
+                f"{x.shape}. Rows are samples: transpose data that has them in columns, and use "
                 "np.reshape(x, (-1, 1)) for one feature."
             )
-        if x.dtype != weight.dtype:
-            x = x.astype(weight.dtype)
-        return ag.linear(x, weight) if self.bias is None else ag.linear(x, weight, self.bias)
+        return x if x.dtype == self.weight.dtype else x.astype(self.weight.dtype)
 
     def __repr__(self) -> str:
         return f"Linear({self.weight.shape[1]}, {self.weight.shape[0]}{', bias=False' * (self.bias is None)})"

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import autograd_mini as ag
+from autograd_mini.core import path
 
 from .layers import Linear, Seed
 from .module import Module
@@ -60,29 +61,34 @@ class MLP(Module):
         return [self.layers[0].weight.shape[1], *(layer.weight.shape[0] for layer in self.layers)]
 
     def forward(self, x: Any) -> Any:
-        last = len(self.layers) - 1
-        for i, layer in enumerate(self.layers):
-            x = _through(layer, self.output if i == last else self.activation, x)[1]
+        left, outer = len(self.layers), path.get()
+        token = path.set(outer)  # What `ag.scope` does for each layer, at a third of the cost.
+        try:
+            for layer in self.layers:
+                path.set((*outer, layer._scope or "layer"))
+                left -= 1
+                x = _activated(self.activation if left else self.output, layer.forward(x))
+        finally:
+            path.reset(token)
         return x
 
     def trace(self, x: Any) -> list[LayerTrace]:
         """The tensors of each layer. After a backward pass, `u.grad` is the δ of the textbooks."""
         traces = []
         for layer, f in zip(self.layers, [self.activation] * (len(self.layers) - 1) + [self.output]):
-            traces.append(LayerTrace(*_through(layer, f, x)))
-            x = traces[-1].z
+            with ag.scope(layer._scope or "layer"):
+                x = _activated(f, u := layer.forward(x))
+            traces.append(LayerTrace(u, x))
         return traces
 
     def __repr__(self) -> str:
         return f"MLP({self.sizes}, activation={self.activation!r}, output={self.output!r})"
 
 
-def _through(layer: Linear, f: Activation, x: Any) -> tuple[ag.Tensor, ag.Tensor]:
-    with ag.scope(layer._scope or "layer"):
-        u = layer.forward(x)
-        if isinstance(f, str):
-            return u, u if f == "identity" else getattr(ag, f)(u)
-        return u, f(u)
+def _activated(f: Activation, u: ag.Tensor) -> ag.Tensor:
+    if isinstance(f, str):
+        return u if f == "identity" else getattr(ag, f)(u)
+    return f(u)  # type: ignore[no-any-return]
 
 
 def _by_name(f: Activation) -> Activation:

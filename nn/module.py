@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import autograd_mini as ag
+from autograd_mini.core import history
+from autograd_mini.safety.memory import RELEASED
 
 
 class Module:
@@ -76,10 +78,10 @@ class Module:
         return [(key, t) for t, key in first.items()]
 
     def _refuse_computed_parameters(self) -> None:
-        own = set(self._leaves().values())
+        own = {t.node for t in self._leaves().values()}
         for keys, t in self._walk():
-            if isinstance(t, ag.Tensor) and t.op not in (None, "released"):
-                sources = {x for record in ag.tape(t) for x in record.inputs if isinstance(x, ag.Tensor)}
+            if isinstance(t, ag.Tensor) and t.op is not None and t.node.op is not RELEASED:
+                sources = {parent for node in history(t.node) for parent in node.parents}
                 if own.isdisjoint(sources):
                     raise TypeError(
                         f"{'.'.join(keys)} is the result of {t.op} and not a leaf, so it would never be trained. "

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 import autograd_mini as ag
+from autograd_mini.tensor.updates import reset_gradients
 
 
 class Optimizer:
@@ -55,8 +56,7 @@ class Optimizer:
             )
 
     def zero_grad(self) -> None:
-        for p in self.params:
-            p.grad = None
+        reset_gradients(self.params)
 
 
 class SGD(Optimizer):

@@ -9,32 +9,29 @@ from dataclasses import dataclass
 import numpy as np
 
 from .. import ops
-from ..backward import pull_back
-from ..tape import history, record_of
-from ..tensor import Tensor, leaf
-from ..values import Value
+from ..core import Node, Op, Value, pull_back
+from ..notation import formulas
+from ..notation.printing import ATOM, MOST_INPUTS, Formula, printed
+from ..notation.symbols import Symbol, named, symbol
+from ..ops.primitives.logits import softmax_op
+from ..ops.primitives.reductions import mean_op
+from ..ops.values import is_bare
+from ..safety.passes import whole_history
 
-ACTIVATIONS = ("sigmoid", "tanh", "relu", "leaky_relu", "elu", "gelu", "silu", "softplus", "softmax")
-SUMS = ("add", "subtract", "negative", "positive", "sum", "mean", "stack", "reshape", "astype")
-# How tightly each operator binds, and how it is written.
-OPERATORS = {
-    "add": (1, " + "),
-    "subtract": (1, " − "),
-    "multiply": (2, "·"),
-    "divide": (2, " / "),
-    "matmul": (2, "·"),
-    "negative": (2, "−"),
-    "power": (3, "^"),
-}
 LONGEST_FORMULA = 40
 
 
-def recorded(node: Tensor) -> list[Tensor]:
+def op_of(node: Node) -> Op:
+    assert node.op is not None
+    return node.op
+
+
+def recorded(node: Node) -> list[Node]:
     """The inputs that get a gradient, each once."""
-    return list(dict.fromkeys(x for x in node._inputs if isinstance(x, Tensor) and x._requires_grad))
+    return list(dict.fromkeys(x for x in node.parents if x.requires_grad))
 
 
-def multiple(a: Value, b: Value) -> float | None:
+def multiple(a: Value | float, b: Value) -> float | None:
     """The c for which a = c·b, if there is one."""
     if np.shape(a) != np.shape(b) or not np.any(b):
         return None
@@ -47,26 +44,26 @@ def multiple(a: Value, b: Value) -> float | None:
 class Layer:
     """z = f(u), where u = product + bias. `w` and `x` say which inputs of the product are the weight and the data."""
 
-    product: Tensor
+    product: Node
     w: int
     x: int
-    u: Tensor
-    bias: Tensor | None = None
-    z: Tensor | None = None
+    u: Node
+    bias: Node | None = None
+    z: Node | None = None
 
     @property
-    def weight(self) -> Tensor:
-        return self.product._inputs[self.w]  # type: ignore[no-any-return]
+    def weight(self) -> Node:
+        return self.product.parents[self.w]
 
     @property
-    def below(self) -> Tensor | None:
+    def below(self) -> Node | None:
         """The data, if a gradient goes back to it."""
-        x = self.product._inputs[self.x]
-        return x if isinstance(x, Tensor) and x._requires_grad else None
+        x = self.product.parents[self.x]
+        return x if x.requires_grad else None
 
     @property
     def data(self) -> Value:
-        return self.product._args[self.x]
+        return self.product.args[self.x]
 
     @property
     def sample_axis(self) -> int:
@@ -76,11 +73,14 @@ class Layer:
 class Anatomy:
     """A graph, with its parts sorted out. `right` holds the true gradient of every tensor in it."""
 
-    def __init__(self, loss: Tensor, right: dict[Tensor, Value], given: list[Tensor], names: dict[int, str]):
+    def __init__(self, loss: Node, right: dict[Node, Value], given: list[Node], names: dict[int, str]):
         self.loss, self.right, self.names = loss, right, names
-        self.given = {t: k for k, t in enumerate(given)}  # Not a list: `==` on tensors compares their values.
-        self.records = {node: _as_activation(node, self.given) for node in history(loss) if node in right}
-        self.users: dict[Tensor, list[Tensor]] = defaultdict(list)
+        self.given = {t: k for k, t in enumerate(given)}
+        self.records = {
+            node: _as_activation(node, self.given) for node in whole_history(loss) if node.op and node in right
+        }
+        self.formulas: dict[Node, Formula] = {}
+        self.users: dict[Node, list[Node]] = defaultdict(list)
         for node in reversed(list(self.records)):
             if node is not loss and not self.users[node]:  # It is inside an activation that was written out.
                 del self.records[node]
@@ -98,7 +98,7 @@ class Anatomy:
         self.samples, self.outputs = self._batch()
 
         # reach[t] has bit k set if given[k] is t or lies behind it. depth[t] counts the weights on the way to t.
-        self.reach: dict[Tensor, int] = defaultdict(int, {t: 1 << k for k, t in enumerate(given)})
+        self.reach: dict[Node, int] = defaultdict(int, {t: 1 << k for k, t in enumerate(given)})
         for node, record in self.records.items():
             for x in recorded(record):
                 self.reach[node] |= self.reach[x]
@@ -108,7 +108,7 @@ class Anatomy:
             for x in recorded(self.records[node]):
                 self.depth[x] = max(self.depth.get(x, 0), self.depth.get(node, 0) + ((node, x) in steps))
 
-    def _terms(self) -> list[Tensor]:
+    def _terms(self) -> list[Node]:
         """The tensors that reach the loss only by being added up and scaled."""
         terms = {self.loss: None}
         for node in reversed(self.records):
@@ -116,69 +116,69 @@ class Anatomy:
                 terms.update(dict.fromkeys(recorded(self.records[node])))
         return list(terms)
 
-    def _set_penalty_aside(self) -> dict[Tensor, float]:
+    def _set_penalty_aside(self) -> dict[Node, float]:
         """Take the terms ½ λ Σ w² out of the graph, and return each weight's λ."""
-        strength: dict[Tensor, float] = defaultdict(float)
-        has_arrays = any(t.size > 1 for t in self.records)
+        strength: dict[Node, float] = defaultdict(float)
+        has_arrays = any(t.value.size > 1 for t in self.records)
         for node in self.terms:
             inputs = recorded(node)
             if node not in self.records or _is_linear(node) or len(inputs) != 1 or inputs[0].op is not None:
                 continue
             w, shares = inputs[0], pull_back(node, self.right[node])
-            value = next(arg for x, arg in zip(node._inputs, node._args) if x is w)
+            value = next(arg for x, arg in zip(node.parents, node.args) if x is w)
             # Any share of a lone number is a multiple of it, and x² in a graph of scalars is no penalty.
-            if len(self.users[w]) > 1 and (w.size > 1 or has_arrays):
-                c = multiple(sum(dense(share) for _, share in shares), value)
+            if len(self.users[w]) > 1 and (w.value.size > 1 or has_arrays):
+                c = multiple(sum(share for _, share in shares), value)
                 if c is not None and c > 0:
                     strength[w] += c
                     self.users[w] = [user for user in self.users[w] if user is not node]
                     del self.records[node]
         return dict(strength)
 
-    def value(self, t: Tensor) -> Value:
+    def value(self, t: Node) -> Value:
         """A tensor's value as the forward pass saw it."""
         if t.op is not None or not self.users[t]:
-            return t._value
+            return t.value
         user = self.records[self.users[t][0]]
-        return next(arg for x, arg in zip(user._inputs, user._args) if x is t)
+        return next(arg for x, arg in zip(user.parents, user.args) if x is t)
 
     def _divisors(self) -> list[int]:
         """The whole numbers by which terms of the loss are divided."""
         found = []
         for node in filter(self.records.__contains__, self.terms):
-            constants = [a for x, a in zip(node._inputs, node._args) if not isinstance(x, Tensor) and not np.ndim(a)]
-            if node.op == "mean":
-                found.append(node._args[0].size / node.size)
-            elif constants and constants[0] and node.op in ("divide", "multiply"):
-                found.append(abs(float(constants[0])) ** (1 if node.op == "divide" else -1))
+            constants = [a for x, a in zip(node.parents, node.args) if is_bare(x) and not np.ndim(a)]
+            if node.op is mean_op:
+                found.append(node.args[0].size / node.value.size)
+            elif constants and constants[0] and op_of(node).scaling:
+                found.append(abs(float(constants[0])) ** (1 if node.op is ops.divide else -1))
         return [round(n) for n in found if 1.5 < n < 1e12 and abs(n - round(n)) < 1e-6]
 
     def _layers(self) -> list[Layer]:
-        products = [node for node in self.nodes if node.op in ("linear", "matmul")]
-        sides = {node: [i for i in (0, 1) if source(node._inputs[i]) is not None] for node in products}
+        products = [node for node in self.nodes if op_of(node).product]
+        sides = {node: [i for i in (0, 1) if source(node.parents[i]) is not None] for node in products}
         usual = [found[0] for found in sides.values() if len(found) == 1]
         layers = []
         for node, found in sides.items():
             if len(found) == 2:  # The data is a leaf too.
-                a, b = node._args[:2]
+                a, b = node.args[:2]
                 columns = b.ndim == 1 or b.shape[-1] == 1 or b.shape[-1] in self.divisors
                 guess = 0 if columns and a.shape[0] not in self.divisors else 1
-                found = [1 if node.op == "linear" else usual[-1] if usual else guess]
+                found = [1 if op_of(node).product == "x Wᵀ" else usual[-1] if usual else guess]
             if not found:
                 continue
             layer = Layer(node, found[0], 1 - found[0], node)
-            if len(node._inputs) == 3:
-                layer.bias = node._inputs[2] if source(node._inputs[2]) is not None else None
-            elif len(self.users[node]) == 1 and (total := self.users[node][0]).op == "add":
+            if len(node.parents) == 3:
+                layer.bias = node.parents[2] if source(node.parents[2]) is not None else None
+            elif len(self.users[node]) == 1 and (total := self.users[node][0]).op is ops.add:
                 layer.u = total
                 layer.bias = next((x for x in recorded(total) if source(x) is not None), None)
-            layer.z = next((z for z in self.users[layer.u] if self.records[z].op in ACTIVATIONS), None)
+            layer.z = next((z for z in self.users[layer.u] if op_of(self.records[z]).activation), None)
             layers.append(layer)
         return layers
 
-    def scalings(self) -> list[tuple[Tensor, Tensor]]:
+    def scalings(self) -> list[tuple[Node, Node]]:
         """Each w·x where w is a leaf and x is not, with its x: the layers of a network written unit by unit."""
-        pairs = [(node, recorded(node)) for node in self.nodes if self.records[node].op == "multiply"]
+        pairs = [(node, recorded(node)) for node in self.nodes if self.records[node].op is ops.multiply]
         pairs = [(node, xs) for node, xs in pairs if len(xs) == 2 and sum(source(x) is None for x in xs) == 1]
         return [(node, next(x for x in xs if source(x) is None)) for node, xs in pairs]
 
@@ -186,10 +186,10 @@ class Anatomy:
         """How many samples there are, and how many outputs each has."""
         if self.layers:
             top = self.layers[-1]
-            n = top.data.size // max(top.product._args[0].shape[-1], 1)
-            return n if n > 1 else len(self.users[top.weight]), top.u.size // max(n, 1)
+            n = top.data.size // max(top.product.args[0].shape[-1], 1)
+            return n if n > 1 else len(self.users[top.weight]), top.u.value.size // max(n, 1)
         # Without layers, only a mean shows that the terms are samples.
-        shape = next((t.shape for t in self.terms if t.size > 1), ())
+        shape = next((t.value.shape for t in self.terms if t.value.size > 1), ())
         if shape:
             n, k = shape[0], shape[-1] if len(shape) > 1 else 1
             return (n, k) if {n, 2 * n, n * k, 2 * n * k} & set(self.divisors) and not self._is_half(n) else (1, 1)
@@ -199,64 +199,54 @@ class Anatomy:
 
     def _is_half(self, n: int) -> bool:
         """Whether a division by n is the ½ of a squared error, and no mean."""
-        is_alone = set(self.divisors) == {2} and not any(t.op == "mean" for t in self.terms)
+        is_alone = set(self.divisors) == {2} and not any(t.op is mean_op for t in self.terms)
         return n == 2 and is_alone and all(is_square(t) and np.all(self.right[t] == 0.5) for t in self.ends)
 
     # ---- Names
 
-    def label(self, t: Value) -> str:
+    def label(self, t: Node) -> str:
         """A short name that can stand inside a formula."""
-        text, binding = self._short(t)
-        return text if binding > 3 else f"({text})"
+        return self._short(t).within(ATOM).text
 
-    def formula(self, t: Value) -> str:
+    def formula(self, t: Node) -> str:
         """The same, to stand alone."""
-        return self._short(t)[0]
+        return self._short(t).text
 
-    def _short(self, t: Value) -> tuple[str, int]:
-        tries = (self._written(t, nesting) for nesting in (4, 3, 2))
-        return next((found for found in tries if len(found[0]) <= LONGEST_FORMULA), self._written(t, 1))
+    def _short(self, t: Node) -> Formula:
+        if t not in self.formulas:
+            tries = (printed(self._symbol(t, t.value, nesting)) for nesting in (4, 3, 2, 1))
+            self.formulas[t] = next(
+                (x for x in tries if len(x.text) <= LONGEST_FORMULA), printed(self._symbol(t, t.value, 1))
+            )
+        return self.formulas[t]
 
-    def _written(self, t: Value, nesting: int) -> tuple[str, int]:
-        """Its name or else its formula, and how tightly that binds."""
-        if not isinstance(t, Tensor):
-            return ("x", 4) if np.ndim(t) else (f"{t:g}".replace("-", "−"), 1 if t < 0 else 4)
+    def _symbol(self, t: Node, value: Value, nesting: int) -> Symbol:
+        """Its name or else its formula."""
+        if is_bare(t):
+            return named("x", value) if np.ndim(value) else symbol(value)
         if name := t.name or self.names.get(id(t)):
-            return name, 4
+            return named(name, value)
         if t.op is None:
-            return " ".join(t.path) or (f"tensor {self.given[t] + 1}" if t in self.given else "a leaf"), 4
+            return named(" ".join(t.path) or (f"tensor {self.given[t] + 1}" if t in self.given else "a leaf"), value)
         if t.path:
-            return f"{' '.join(t.path)} {self.records.get(t, t).op}", 4
-        return self._applied(self.records.get(t, t), nesting) if nesting else ("…", 4)
+            return named(f"{' '.join(t.path)} {op_of(self.records.get(t, t)).name}", value)
+        return self._applied(self.records.get(t, t), nesting) if nesting else named("…", value)
 
-    def _applied(self, record: Tensor, nesting: int) -> tuple[str, int]:
-        def operand(i: int, least: int) -> str:
-            text, binding = self._written(record._inputs[i], nesting - 1)
-            return text if binding >= least else f"({text})"
+    def _applied(self, record: Node, nesting: int) -> Symbol:
+        given = zip(record.parents[:MOST_INPUTS], record.args)
+        inputs = [self._symbol(x, value, nesting - 1) for x, value in given]
+        return formulas.forward(record, inputs + [named("…", x) for x in record.args[MOST_INPUTS:]])
 
-        if record.op == "transpose":
-            return f"{operand(0, 4)}ᵀ", 4
-        if record.op not in OPERATORS:
-            return f"{record.op}({', '.join(operand(i, 0) for i in range(min(len(record._inputs), 3)))})", 4
-        binding, sign = OPERATORS[record.op]
-        if record.op == "negative":
-            return sign + operand(0, binding), binding
-        if record.op == "power" and is_square(record):
-            return f"{operand(0, 4)}²", binding
-        sign = " ⊙ " if record.op == "multiply" and all(np.size(a) > 1 for a in record._args) else sign
-        is_ordered = record.op in ("subtract", "divide", "power")
-        return operand(0, binding + (record.op == "power")) + sign + operand(1, binding + is_ordered), binding
-
-    def where(self, t: Tensor) -> str:
+    def where(self, t: Node) -> str:
         """Its scope, such as "layer 2", or else its name, with the op that made it."""
         if t.path:
             return " ".join(t.path)
         record, name = self.records.get(t, t), t.name or self.names.get(id(t))
         if t.op is None or not name:
             return self.formula(t)
-        return f"{name} = {self._applied(record, 3)[0]}"
+        return f"{name} = {printed(self._applied(record, 3)).text}"
 
-    def bits(self, tensors: Iterable[Tensor]) -> int:
+    def bits(self, tensors: Iterable[Node]) -> int:
         """The given gradients that change when those of `tensors` do."""
         mask = 0
         for t in tensors:
@@ -264,59 +254,55 @@ class Anatomy:
         return mask
 
 
-def dense(share: Value) -> Value:
-    return share.dense() if type(share) is ops.Scattered else share
-
-
-def source(x: object) -> Tensor | None:
+def source(x: Node) -> Node | None:
     """The leaf that `x` is, perhaps transposed, reshaped or indexed."""
-    while isinstance(x, Tensor) and x.op in ("transpose", "reshape", "index", "astype"):
-        x = x._inputs[0]
-    return x if isinstance(x, Tensor) and x.op is None and x._requires_grad else None
+    while x.op is not None and x.op.moving and len(x.parents) == 1:
+        x = x.parents[0]
+    return x if x.op is None and x.requires_grad else None
 
 
-def is_square(node: Tensor) -> bool:
-    if node.op == "power":
-        return bool(np.all(node._args[1] == 2))
-    return node.op == "square" or (node.op == "multiply" and np.array_equal(*node._args))
+def is_square(node: Node) -> bool:
+    if node.op is ops.power:
+        return bool(np.all(node.args[1] == 2))
+    return node.op is ops.square or (node.op is ops.multiply and np.array_equal(node.args[0], node.args[1]))
 
 
-def _is_linear(node: Tensor) -> bool:
-    if node.op not in ("multiply", "divide"):
-        return node.op in SUMS
-    a, b = (isinstance(x, Tensor) and x._requires_grad for x in node._inputs)
-    return not b or (not a and node.op == "multiply")
+def _is_linear(node: Node) -> bool:
+    op, places = op_of(node), [i for i, x in enumerate(node.parents) if x.requires_grad]
+    return op.additive or (len(places) == 1 and places[0] in op.scaling)
 
 
-def _is_one_argument(node: Tensor) -> bool:
+def _is_one_argument(node: Node) -> bool:
     """Whether it is an activation, or any other curved function of one input."""
-    assert node._op is not None
-    inputs = [x for x in node._inputs if isinstance(x, Tensor) and x._requires_grad]
-    alone = len(inputs) == 1 and inputs[0] is node._inputs[0] and inputs[0].shape == node.shape
-    return alone and (node.op in ACTIVATIONS or (node._op.elementwise and not _is_linear(node)))
+    op, inputs = op_of(node), [x for x in node.parents if x.requires_grad]
+    alone = len(inputs) == 1 and inputs[0] is node.parents[0] and inputs[0].value.shape == node.value.shape
+    return alone and (op.activation or (op.elementwise and not _is_linear(node)))
 
 
-def _as_activation(z: Tensor, given: dict[Tensor, int]) -> Tensor:
+def _as_activation(z: Node, given: dict[Node, int]) -> Node:
     """For an activation that was written out, such as 1 / (1 + exp(−u)), one record in place of its steps."""
-    if z.op not in ("divide", "power", "reciprocal", "maximum", "where", "multiply", "clip"):
+    is_quotient = z.op in (ops.divide, ops.power, ops.reciprocal)
+    if not is_quotient and not (op_of(z).elementwise and (op_of(z).selecting or z.op is ops.multiply)):
         return z
     found, frontier, inside = z, set(recorded(z)), [z]
     for _ in range(9):
         if not frontier:
             break
-        u = max(frontier, key=lambda t: t._order)
-        if len(frontier) == 1 and u.shape == z.shape:
-            value = next(a for node in inside for x, a in zip(node._inputs, node._args) if x is u)
-            tries: list[tuple[Value, dict[str, int]]] = []
-            if any(node.op == "exp" for node in inside):
-                tries = [(ops.sigmoid, {}), (ops.tanh, {}), *((ops.softmax, {"axis": i}) for i in range(u.ndim))]
-            elif len(inside) == 1 and (z.op == "maximum" or (np.any(value < 0) and np.any(value > 0))):
+        u = max(frontier, key=lambda t: t.order)
+        if len(frontier) == 1 and u.value.shape == z.value.shape:
+            value = next(a for node in inside for x, a in zip(node.parents, node.args) if x is u)
+            tries: list[tuple[Op, dict[str, int]]] = []
+            if any(node.op is ops.exp for node in inside):
+                tries = [(ops.sigmoid, {}), (ops.tanh, {}), *((softmax_op, {"axis": i}) for i in range(u.value.ndim))]
+            elif len(inside) == 1 and (z.op is ops.maximum or (np.any(value < 0) and np.any(value > 0))):
                 tries = [(ops.relu, {})] if np.all(value != 0) else []
             for f, options in tries:
-                like = f(leaf(value, requires_grad=True), **options)
-                if np.allclose(like._value, z._value, rtol=50 * np.finfo(z.dtype).eps, atol=0) and np.any(value):
-                    found = record_of(like._op, (u,), (value,), like._options, z._value, z.path)
-        if u.op is None or u in given or z.op in ("maximum", "where", "multiply", "clip"):
+                if np.allclose(
+                    f.forward(value, **options), z.value, rtol=50 * np.finfo(z.value.dtype).eps, atol=0
+                ) and np.any(value):
+                    found = Node(z.value, f, (u,), (value,), options, z.path)
+                    found.order = z.order
+        if u.op is None or u in given or not is_quotient:
             break
         inside.append(u)
         frontier = (frontier - {u}) | set(recorded(u))

@@ -6,17 +6,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import reduce
 from operator import or_
-from typing import Any
 
 import numpy as np
 
-from .. import faults
-from ..backward import gradients_of, seed_for
-from ..context import IN_TRANSFORM, recording
-from ..tape import history
-from ..tensor import Tensor, value_of
-from ..values import Value, numeric
-from ..variables import callers_variables
+from ..core import Node, Value
+from ..ops.values import Data, numeric, value_of
+from ..safety.passes import BackwardPass
+from ..tensor import Tensor
+from ..tensor.backward import seed_for
+from ..tensor.context import transforming
+from ..tensor.variables import callers_variables
 from .anatomy import Anatomy, multiple
 from .points import blind_spots, conventions, saturation
 from .products import squeezed
@@ -31,7 +30,7 @@ CALL = "cross_check(loss, {w: dw, b: db})"
 LAST_RESORTS = ("wrong_derivative", "wrong_output_delta")  # A reading of a more specific kind is told first.
 
 
-def cross_check(loss: Tensor, gradients: Mapping[Tensor, Any]) -> Report:
+def cross_check(loss: Tensor, gradients: Mapping[Tensor, Data]) -> Report:
     """Check gradients that you derived, for leaves or intermediate results, and say which mistake was made.
 
     The backward pass is replayed with one known mistake put in at one place, then with pairs, and a mistake
@@ -48,10 +47,10 @@ def cross_check(loss: Tensor, gradients: Mapping[Tensor, Any]) -> Report:
     right = _true_gradients(loss)
     names = callers_variables()
     theirs, single = _checked(gradients, right, names)
-    with recording(IN_TRANSFORM), np.errstate(all="ignore"):
-        graph = Anatomy(loss, right, list(theirs), names)
+    with transforming(), np.errstate(all="ignore"):
+        graph = Anatomy(loss.node, right, list(theirs), names)
         replay = Replay(graph)
-        single = single or any(t.dtype == np.float32 for t in right)
+        single = single or any(t.value.dtype == np.float32 for t in right)
         searches = {name: Search(replay, theirs, step) for name, step in ladder(replay, theirs, single).items()}
         passed = next((name for name, search in searches.items() if not search.wrong), None)
         if passed not in ("exact", "close", "rounded") and (report := _by_convention(graph, searches)) is not None:
@@ -66,11 +65,11 @@ def cross_check(loss: Tensor, gradients: Mapping[Tensor, Any]) -> Report:
         return _accepted(searches[passed], right)
 
 
-def _arrays(graph: Anatomy, mask: int) -> list[Tensor]:
+def _arrays(graph: Anatomy, mask: int) -> list[Node]:
     return [t for t, k in graph.given.items() if mask >> k & 1]
 
 
-def _rows(graph: Anatomy, theirs: Arrays, right: Arrays, wrong: list[Tensor], inherited: set[Tensor]) -> list[Row]:
+def _rows(graph: Anatomy, theirs: Arrays, right: Arrays, wrong: list[Node], inherited: set[Node]) -> list[Row]:
     verdicts = dict.fromkeys(wrong, "wrong") | dict.fromkeys(inherited, "inherited")
     return [Row(graph.formula(t), e, verdicts.get(t) or _passed(theirs[t])) for t, e in _errors(theirs, right).items()]
 
@@ -86,7 +85,7 @@ def _by_convention(graph: Anatomy, searches: dict[str, Search]) -> Report | None
     """The report, if the numbers are right with another slope at a kink."""
     for choice, note in conventions(graph):
         for search in searches.values():
-            if search.error(choice, [0.0]) <= 1 and search.wrong:
+            if search.error(choice, np.zeros(1)) <= 1 and search.wrong:
                 return _accepted(search, search.replay.run(choice, [0.0], -1), note)
     return None
 
@@ -114,14 +113,14 @@ def _diagnosed(graph: Anatomy, searches: dict[str, Search]) -> Report:
     """The report on numbers that no rounding excuses."""
     search, widest = searches.get("carried", searches["close"]), list(searches.values())[-1]
     theirs, wrong = search.theirs, _arrays(graph, widest.wrong)
-    blank = [t for t in wrong if not theirs[t].any() and theirs[t].shape == t.shape]
+    blank = [t for t in wrong if not theirs[t].any() and theirs[t].shape == t.value.shape]
     search.set_aside(sum(1 << graph.given[t] for t in blank))
     readings = search.readings(catalogue(graph, theirs), pairs=True) if len(blank) < len(wrong) else []
 
     from_the_top = min(graph.depth.get(t, 0) for t in wrong) == min(graph.depth.get(t, 0) for t in theirs)
     if from_the_top and (found := saturation(graph, theirs, max(_errors(theirs, graph.right).values()))):
         readings = [reading for reading in readings if found[1] > 1e-4 or _shows_through_saturation(reading)]
-        if not readings and all(g.shape == t.shape for t, g in theirs.items()):
+        if not readings and all(g.shape == t.value.shape for t, g in theirs.items()):
             return Report(TITLE, _rows(graph, theirs, graph.right, wrong, set()), [found[0]])
 
     # What a named mistake has moved is wrong, even by so little that rounding could have done it.
@@ -162,15 +161,11 @@ def _true_gradients(loss: Tensor) -> Arrays:
         raise TypeError("The loss must be on the tape: compute it from ag.Tensor inputs, and not under no_grad.")
     if loss.size != 1:
         raise ValueError(f"The loss must be a scalar, but has shape {loss.shape}. Reduce it with .sum() or .mean().")
-    nodes, seed = history(loss), seed_for(loss, None)
-    faults.check_result(nodes, loss)
-    right, has_nan = gradients_of(nodes, loss, seed)
-    if has_nan:
-        raise faults.blame_gradient(nodes, loss, seed)
-    return right
+    loss = loss.current()
+    return BackwardPass(loss.node).checked(seed_for(loss.snapshot, None), loss.snapshot)
 
 
-def _checked(gradients: Mapping[Tensor, Any], right: Arrays, names: dict[int, str]) -> tuple[Arrays, bool]:
+def _checked(gradients: Mapping[Tensor, Data], right: Arrays, names: dict[int, str]) -> tuple[Arrays, bool]:
     """The user's arrays in float64, and whether any was less precise."""
     if not isinstance(gradients, Mapping) or not gradients:
         raise ValueError("Give your gradients as a dict from tensors to arrays, such as {w: dw, b: db}.")
@@ -178,8 +173,8 @@ def _checked(gradients: Mapping[Tensor, Any], right: Arrays, names: dict[int, st
     for k, (t, g) in enumerate(gradients.items()):
         if not isinstance(t, Tensor):
             raise TypeError(f"The keys must be the tensors themselves, as in {{w: dw}}, not {t!r}.")
-        name = t.name or names.get(id(t)) or f"tensor {k + 1}"
-        if t not in right:
+        name = t.name or names.get(id(t.node)) or f"tensor {k + 1}"
+        if (node := t.current().node) not in right:
             raise ValueError(
                 f"The loss does not depend on {name}, or it has requires_grad=False. Pass the very tensor that "
                 "the loss was computed from, not a slice or a copy made afterwards."
@@ -189,15 +184,15 @@ def _checked(gradients: Mapping[Tensor, Any], right: Arrays, names: dict[int, st
         array = numeric(value_of(g))
         single = single or (array.dtype.kind == "f" and array.dtype.itemsize < 8)
         array = array.astype(np.float64)
-        theirs[t] = array.reshape(t.shape) if squeezed(array.shape) == squeezed(t.shape) else array
+        theirs[node] = array.reshape(t.shape) if squeezed(array.shape) == squeezed(t.shape) else array
     return theirs, single
 
 
-def _errors(theirs: Arrays, right: Arrays) -> dict[Tensor, float]:
+def _errors(theirs: Arrays, right: Arrays) -> dict[Node, float]:
     whole = max(largest(np.asarray(right[t])) for t in theirs)
     errors = dict.fromkeys(theirs, np.inf)
     for t, g in theirs.items():
-        if g.shape == t.shape and np.isfinite(g).all():
+        if g.shape == t.value.shape and np.isfinite(g).all():
             own = largest(np.asarray(right[t]))
             errors[t] = float(np.abs(g - right[t]).max(initial=0)) / (own if own > 1e-12 * whole else whole or 1.0)
     return errors
@@ -207,19 +202,19 @@ def _passed(g: Value) -> str:
     return "right" if np.any(g) else "zero"
 
 
-def _heirs(graph: Anatomy, reach: int, wrong: list[Tensor]) -> list[Tensor]:
+def _heirs(graph: Anatomy, reach: int, wrong: list[Node]) -> list[Node]:
     """Of the wrong arrays within reach of a mistake, those that it touches only through others."""
     inside = [t for t in wrong if reach >> graph.given[t] & 1]
     top = min((graph.depth.get(t, 0) for t in inside), default=0)
     return [t for t in inside if graph.depth.get(t, 0) > top]
 
 
-def _named(graph: Anatomy, readings: list[Reading], wrong: list[Tensor]) -> tuple[list[Finding], set[Tensor]]:
+def _named(graph: Anatomy, readings: list[Reading], wrong: list[Node]) -> tuple[list[Finding], set[Node]]:
     findings: list[Finding] = []
     told: list[tuple[set[str], set[str], bool]] = []
     inherited = None
     for reading in sorted(readings, key=_vagueness):
-        parts, heirs, own = [], set[Tensor](), set[Tensor]()
+        parts, heirs, own = [], set[Node](), set[Node]()
         for mistake, theta in zip(reading.mistakes, reading.thetas):
             reached = {t for t in wrong if mistake.reach >> graph.given[t] & 1}
             mine = _heirs_of(graph, mistake, wrong)
@@ -248,13 +243,13 @@ def _vagueness(reading: Reading) -> tuple[int, int, int]:
     return last, sum(m.vague for m in reading.mistakes), sum(len(m.sites) for m in reading.mistakes if not m.vague)
 
 
-def _heirs_of(graph: Anatomy, mistake: Mistake, wrong: list[Tensor]) -> list[Tensor]:
+def _heirs_of(graph: Anatomy, mistake: Mistake, wrong: list[Node]) -> list[Node]:
     """The arrays that are wrong though the formulas for them are right."""
     heirs, own = set(), set()
     for stage, t in mistake.hooks:
-        if isinstance(stage, Tensor) or stage == WHOLE:
+        if isinstance(stage, Node) or stage == WHOLE:
             reached = [x for x in wrong if graph.reach[t] >> graph.given[x] & 1]
-            handed_down = isinstance(stage, Tensor) and graph.depth[t] > graph.depth[stage]
+            handed_down = isinstance(stage, Node) and graph.depth[t] > graph.depth[stage]
             below = (
                 reached
                 if handed_down or (t in set(wrong) and t.op is not None)
@@ -268,13 +263,13 @@ def _heirs_of(graph: Anatomy, mistake: Mistake, wrong: list[Tensor]) -> list[Ten
 def _place(graph: Anatomy, mistake: Mistake) -> str:
     if mistake.everywhere and len(graph.given) > 1:
         return "everywhere"
-    return listed(list(dict.fromkeys(graph.where(t) for t in sorted(mistake.sites, key=lambda t: t._order))), 12)
+    return listed(list(dict.fromkeys(graph.where(t) for t in sorted(mistake.sites, key=lambda t: t.order))), 12)
 
 
-def _unknown(graph: Anatomy, theirs: Arrays, wrong: list[Tensor]) -> tuple[list[Finding], set[Tensor]]:
+def _unknown(graph: Anatomy, theirs: Arrays, wrong: list[Node]) -> tuple[list[Finding], set[Node]]:
     """Point at the first array that the backward pass gets wrong."""
     findings, inherited = [], set()
-    rest = sorted(wrong, key=lambda t: (graph.depth.get(t, 0), t.op is None, -t._order * (t.op is not None)))
+    rest = sorted(wrong, key=lambda t: (graph.depth.get(t, 0), t.op is None, -t.order * (t.op is not None)))
     while rest:
         t = rest.pop(0)
         # A leaf passes nothing on, but what made its gradient wrong was probably passed on.

@@ -3,62 +3,66 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
 from .. import ops
-from ..tensor import Tensor
-from ..values import Value
-from .anatomy import ACTIVATIONS, Anatomy
+from ..core import Node, Op, Value
+from ..ops.primitives.activations import leaky_relu_op
+from ..ops.primitives.logits import log_softmax_op, softmax_op
+from .anatomy import Anatomy, op_of
 from .replay import WHOLE, Hook, Mistake, one, share
 
 # f′ as it is usually written, in terms of the output z, and as a function.
-BY_OUTPUT: dict[str, tuple[str, Callable[[Value], Value]]] = {
-    "sigmoid": ("{0}(1 − {0})", lambda z: z * (1 - z)),
-    "tanh": ("(1 − {0}²)", lambda z: 1 - z * z),
+BY_OUTPUT: dict[Op, tuple[str, Callable[[Value], Value]]] = {
+    ops.sigmoid: ("{0}(1 − {0})", lambda z: z * (1 - z)),
+    ops.tanh: ("(1 − {0}²)", lambda z: 1 - z * z),
 }
 NEAREST = 4  # How many other layers are tried as the source of a value.
 
 
-def prime(name: str | None, u: str) -> str:
+def prime(op: Op, u: str) -> str:
     u = u[1:-1] if u[0] + u[-1] == "()" else u
-    return f"[{u} > 0]" if name == "relu" else f"{'σ' if name == 'sigmoid' else name}′({u})"
+    return f"[{u} > 0]" if op is ops.relu else f"{'σ' if op is ops.sigmoid else op.name}′({u})"
 
 
-def _product_sign(t: Tensor) -> str:
-    return "⊙" if t.size > 1 else "×"
+def _product_sign(t: Node) -> str:
+    return "⊙" if t.value.size > 1 else "×"
 
 
 def in_activations(graph: Anatomy) -> Iterator[Mistake]:
     for z in graph.activations:
-        yield from _in_softmax(graph, z) if graph.records[z].op == "softmax" else _in_elementwise(graph, z)
+        if op_of(graph.records[z]).elementwise:
+            yield from _in_elementwise(graph, z)
+        elif graph.records[z].op is softmax_op:
+            yield from _in_softmax(graph, z)
     for z in graph.nodes:
-        if z.op == "log_softmax":
+        if z.op is log_softmax_op:
             yield from _in_softmax(graph, z)
 
 
-def _slope(record: Tensor, at: Value, out: Value = None) -> Value:
+def _slope(record: Node, at: Value, out: Value | None = None) -> Value:
     """f′(at), by the op's own rule. With `out`, that is taken for f(at)."""
-    assert record._op is not None
+    assert record.op is not None
     if out is None:
-        out = record._op.forward(at, *record._args[1:], **(record._options or {}))
+        out = record.op.forward(at, *record.args[1:], **record.options)
     return share(record, 0, np.ones_like(at)[()], {0: at}, out, fit=False)
 
 
-def _in_elementwise(graph: Anatomy, node: Tensor) -> Iterator[Mistake]:
+def _in_elementwise(graph: Anatomy, node: Node) -> Iterator[Mistake]:
     record = graph.records[node]
-    name, below, before, after = str(record.op), record._inputs[0], record._args[0], record._value
+    op, below, before, after = op_of(record), record.parents[0], record.args[0], record.value
+    name = op.name
     u, z = graph.label(below), graph.label(node)
     start, slope = f"∂E/∂{u} = ∂E/∂{z}", _slope(record, before, after)
     by = _product_sign(node)
-    right = f"{start} {by} {prime(name, u)}"
-    if name in BY_OUTPUT:
-        right += f",  with {prime(name, u)} = {BY_OUTPUT[name][0].format(z)}"
-    family = "activation" if name in ACTIVATIONS else name
+    right = f"{start} {by} {prime(op, u)}"
+    if op in BY_OUTPUT:
+        right += f",  with {prime(op, u)} = {BY_OUTPUT[op][0].format(z)}"
+    family = "activation" if op.activation else name
 
-    def using(variant: str, wrong: Value, kind: str, summary: str, formula: str) -> Iterator[Mistake]:
-        if np.all(np.isfinite(wrong)) and not np.array_equal(np.broadcast_to(wrong, node.shape), slope):
+    def using(variant: str, wrong: Value | float, kind: str, summary: str, formula: str) -> Iterator[Mistake]:
+        if np.all(np.isfinite(wrong)) and not np.array_equal(np.broadcast_to(wrong, node.value.shape), slope):
             hook: Hook = lambda _, seen, __: seen[node] * wrong  # noqa: E731
             used = f"{start} {by} {formula}" if formula else start
             yield Mistake(f"{family} {variant}", (node,), {(node, below): hook}, one(kind, summary, used, right))
@@ -66,26 +70,26 @@ def _in_elementwise(graph: Anatomy, node: Tensor) -> Iterator[Mistake]:
     yield from using("omitted", 1.0, "derivative_omitted", f"The derivative of {name} was left out.", "")
     wrong_value = "derivative_of_wrong_value"
     text = f"The derivative of {name} was taken at its output {z}. It belongs at its input {u}."
-    yield from using("at output", _slope(record, after), wrong_value, text, prime(name, z))
+    yield from using("at output", _slope(record, after), wrong_value, text, prime(op, z))
     text = f"The derivative of {name} was written in terms of its output {z}, but was given its input {u}."
-    formula = BY_OUTPUT[name][0].format(u) if name in BY_OUTPUT else f"(that formula, with {u} for {z})"
+    formula = BY_OUTPUT[op][0].format(u) if op in BY_OUTPUT else f"(that formula, with {u} for {z})"
     yield from using("of input", _slope(record, before, before), wrong_value, text, formula)
-    if family != "activation":
+    if not op.activation:
         return
 
     text = f"The gradient was multiplied by {name} itself, not by its derivative."
-    yield from using("itself", after, "relu_mask" if name == "relu" else "wrong_derivative", text, z)
+    yield from using("itself", after, "relu_mask" if op is ops.relu else "wrong_derivative", text, z)
     text = f"The derivative of {name} was applied twice."
-    yield from using("twice", slope * slope, "wrong_derivative", text, f"{prime(name, u)}²")
+    yield from using("twice", slope * slope, "wrong_derivative", text, f"{prime(op, u)}²")
     for other, (formula, by_output) in BY_OUTPUT.items():
-        if other != name:
-            text = f"This is the derivative of {other}, but the activation is {name}."
-            yield from using(f"as {other}", by_output(after), "wrong_derivative", text, formula.format(z))
+        if other is not op:
+            text = f"This is the derivative of {other.name}, but the activation is {name}."
+            yield from using(f"as {other.name}", by_output(after), "wrong_derivative", text, formula.format(z))
 
-    if name == "leaky_relu":
+    if op is leaky_relu_op:
         text = "This is the derivative of relu, but the activation is leaky_relu."
-        yield from using("as relu", before > 0, "wrong_derivative", text, prime("relu", u))
-    if name == "relu":
+        yield from using("as relu", before > 0, "wrong_derivative", text, prime(ops.relu, u))
+    if op is ops.relu:
         text = f"The mask lets everything through: {z} is never negative, so the test must be > 0, not ≥ 0."
         yield from using("≥ 0", 1.0, "relu_mask", text, f"[{z} ≥ 0]")
         yield from using("inverted", before <= 0, "relu_mask", "The mask is inverted.", f"[{u} ≤ 0]")
@@ -96,20 +100,20 @@ def _in_elementwise(graph: Anatomy, node: Tensor) -> Iterator[Mistake]:
         ):
             yield Mistake(variant, (node,), {(node, below): hook}, one("relu_mask", text, used, right))
 
-    for variant, other, value, is_output in elsewhere(graph, node):
-        if value.ndim != node.ndim or any(n not in (1, m) for n, m in zip(value.shape, node.shape)):
+    for variant, there, value, is_output in elsewhere(graph, node):
+        if value.ndim != node.value.ndim or any(n not in (1, m) for n, m in zip(value.shape, node.value.shape)):
             continue
-        text = f"The derivative of {name} was taken from {other}, which belongs to another layer."
-        as_output = is_output and name in BY_OUTPUT
+        text = f"The derivative of {name} was taken from {there}, which belongs to another layer."
+        as_output = is_output and op in BY_OUTPUT
         wrong = _slope(record, value, value if as_output else None)
-        formula = BY_OUTPUT[name][0].format(other) if as_output else prime(name, other)
+        formula = BY_OUTPUT[op][0].format(there) if as_output else prime(op, there)
         yield from using(variant, wrong, "wrong_layer_value", text, formula)
-        if name == "relu":
-            text = f"The mask was taken from {other}, which belongs to another layer, so dead units get gradient."
+        if op is ops.relu:
+            text = f"The mask was taken from {there}, which belongs to another layer, so dead units get gradient."
             yield from using(f"mask {variant}", wrong, "relu_mask", text, formula)
 
 
-def elsewhere(graph: Anatomy, here: Tensor) -> Iterator[tuple[str, str, Value, bool]]:
+def elsewhere(graph: Anatomy, here: Node) -> Iterator[tuple[str, str, Value, bool]]:
     """The values that an index off by one or two would pick: (offset, name, value, whether it is an activation)."""
     layers = graph.layers
     at = next((k for k, layer in enumerate(layers) if here in {layer.z, layer.product}), None)
@@ -118,19 +122,19 @@ def elsewhere(graph: Anatomy, here: Tensor) -> Iterator[tuple[str, str, Value, b
     for k in range(max(at - NEAREST, -1), min(at + NEAREST + 1, len(layers))):
         if k < 0:
             first = layers[0]
-            yield f"z {k - at}", graph.label(first.product._inputs[first.x]), first.data, True
+            yield f"z {k - at}", graph.label(first.product.parents[first.x]), first.data, True
             continue
         u, z = layers[k].u, layers[k].z
         if z is not here:
-            yield f"u {k - at}", graph.label(u), u._value, False
+            yield f"u {k - at}", graph.label(u), u.value, False
             z = u if z is None else z
-            yield f"z {k - at}", graph.label(z), z._value, True
+            yield f"z {k - at}", graph.label(z), z.value, True
 
 
-def _in_softmax(graph: Anatomy, node: Tensor) -> Iterator[Mistake]:
+def _in_softmax(graph: Anatomy, node: Node) -> Iterator[Mistake]:
     record = graph.records[node]
-    below, logarithm = record._inputs[0], record.op == "log_softmax"
-    u, z, y = graph.label(below), graph.label(node), record._value
+    below, logarithm = record.parents[0], record.op is log_softmax_op
+    u, z, y = graph.label(below), graph.label(node), record.value
     start = f"∂E/∂{u} = "
     if logarithm:
         diagonal, used = 1 - np.exp(y), f"∂E/∂{z} ⊙ (1 − softmax({u}))"
@@ -141,7 +145,7 @@ def _in_softmax(graph: Anatomy, node: Tensor) -> Iterator[Mistake]:
     described = one("softmax_diagonal", text, start + used, start + right)
     yield Mistake("diagonal", (node,), {(node, below): lambda _, seen, __: seen[node] * diagonal}, described)
     described = one(
-        "derivative_omitted", f"The derivative of {record.op} was left out.", f"{start}∂E/∂{z}", start + right
+        "derivative_omitted", f"The derivative of {op_of(record).name} was left out.", f"{start}∂E/∂{z}", start + right
     )
     yield Mistake("activation omitted", (node,), {(node, below): lambda _, seen, __: seen[node]}, described)
 
@@ -152,30 +156,28 @@ def at_the_output(graph: Anatomy) -> Iterator[Mistake]:
         yield from _in_matched(graph, *output)
 
 
-def matched_outputs(graph: Anatomy) -> Iterator[tuple[Tensor, str, Value, Value, float]]:
+def matched_outputs(graph: Anatomy) -> Iterator[tuple[Node, str, Value, Value, float]]:
     """Each u whose gradient is c·(y − d), with the function that gives y from it, y, d and c."""
-    squashed = [
-        graph.records[z] for z in graph.nodes[-30:] if graph.records[z].op in ("sigmoid", "softmax", "log_softmax")
-    ]
-    tops = [layer.u for layer in graph.layers[-1:]] + [z._inputs[0] for z in squashed[-1:]]
-    tops += [t._inputs[0] for t in graph.terms[:8] if t in graph.records and len(t._inputs) == 2 and t.size == 1]
-    for top in dict.fromkeys(t for t in tops if isinstance(t, Tensor) and t in graph.right):
+    squashed = [graph.records[z] for z in graph.nodes[-30:] if op_of(graph.records[z]).squash or z.op is log_softmax_op]
+    tops = [layer.u for layer in graph.layers[-1:]] + [z.parents[0] for z in squashed[-1:]]
+    tops += [t.parents[0] for t in graph.terms[:8] if t in graph.records and len(t.parents) == 2 and t.value.size == 1]
+    for top in dict.fromkeys(t for t in tops if t in graph.right):
         if (found := _matched(graph, top)) is not None:
             yield top, *found
 
 
-def _matched(graph: Anatomy, top: Tensor) -> tuple[str, Value, Value, float] | None:
+def _matched(graph: Anatomy, top: Node) -> tuple[str, Value, Value, float] | None:
     """The function that gives y, y, d and c, if the gradient of `top` is c·(y − d)."""
     u, delta = graph.value(top), graph.right[top]
     constants = [
-        np.reshape(a, top.shape)
+        np.reshape(a, top.value.shape)
         for node in graph.nodes[-30:]
-        for x, a in zip(node._inputs, node._args)
-        if not (isinstance(x, Tensor) and x.op) and x is not top and np.size(a) == top.size
+        for x, a in zip(node.parents, node.args)
+        if x.op is None and x is not top and np.size(a) == top.value.size
     ]
-    links = [("softmax", ops.softmax(u, axis)) for axis in reversed(range(top.ndim)) if top.shape[axis] > 1]
+    links = [("softmax", ops.softmax(u, axis)) for axis in reversed(range(top.value.ndim)) if top.value.shape[axis] > 1]
     for name, y in [*links, ("sigmoid", ops.sigmoid(u)), ("identity", u)]:
-        for c in (1 / graph.samples, 1.0, 1 / top.size, 2 / graph.samples, 2.0, 2 / top.size):
+        for c in (1 / graph.samples, 1.0, 1 / top.value.size, 2 / graph.samples, 2.0, 2 / top.value.size):
             d = y - delta / c
             for target in [*constants, *([] if name == "identity" else [np.clip(np.round(d), 0, 1)])]:
                 if np.abs(d - target).max() <= 1e-4 * np.abs(y - d).max():
@@ -183,7 +185,7 @@ def _matched(graph: Anatomy, top: Tensor) -> tuple[str, Value, Value, float] | N
     return None
 
 
-def _in_matched(graph: Anatomy, top: Tensor, link: str, y: Value, d: Value, c: float) -> Iterator[Mistake]:
+def _in_matched(graph: Anatomy, top: Node, link: str, y: Value, d: Value, c: float) -> Iterator[Mistake]:
     u, value = graph.label(top), graph.value(top)
 
     def tap(hook: Hook, kind: str, summary: str, used: str) -> Mistake:
@@ -234,17 +236,16 @@ def _in_matched(graph: Anatomy, top: Tensor, link: str, y: Value, d: Value, c: f
         yield instead(-d * (1 - y), misformed, text, "−d(1 − y)")
 
     # A loop over the layers that treats the last one like the rest.
-    hidden: list[Any] = [graph.records[layer.z] for layer in graph.layers[-2:-1] if layer.z is not None]
-    for record in hidden:
-        if record.op != "softmax":
-            text = f"The derivative of {record.op} was applied at the output too. {cancels}"
-            yield times(_slope(record, value), extra, text, prime(record.op, u))
-            yield times(_slope(record, y), extra, text, prime(record.op, "y"))
-            if record.op in BY_OUTPUT:
-                yield times(_slope(record, y, y), extra, text, BY_OUTPUT[record.op][0].format("y"))
+    for record in [graph.records[layer.z] for layer in graph.layers[-2:-1] if layer.z is not None]:
+        if (op := op_of(record)).elementwise:
+            text = f"The derivative of {op.name} was applied at the output too. {cancels}"
+            yield times(_slope(record, value), extra, text, prime(op, u))
+            yield times(_slope(record, y), extra, text, prime(op, "y"))
+            if op in BY_OUTPUT:
+                yield times(_slope(record, y, y), extra, text, BY_OUTPUT[op][0].format("y"))
     if link != "sigmoid":
         squashed = ops.sigmoid(value)
         text = f"The derivative of a sigmoid was applied at the output. {cancels}"
-        yield times(squashed * (1 - squashed), extra, text, prime("sigmoid", u))
+        yield times(squashed * (1 - squashed), extra, text, prime(ops.sigmoid, u))
         if link == "identity":
             yield times(y * (1 - y), extra, text, "y(1 − y)")

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..context import no_grad
-from ..tensor import Tensor, value_of
-from ..values import Value, floating
+from ..core import Value
+from ..ops.values import floating, value_of
+from ..tensor import Tensor, no_grad
 
 
 def numerical_grad(f: Callable[[Any], Any], x: Any, *, method: str = "central", step: float | None = None) -> Any:
@@ -65,7 +65,7 @@ def nudging(t: Tensor) -> Iterator[tuple[Value, Callable[[Any, Value], None]]]:
 
     def put(index: Any, new: Value) -> None:
         if t.shape:
-            t.data.reshape(-1)[index] = new
+            t.data.flat[index] = new
         else:
             t.data = np.reshape(new, ())
 

@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..tensor import Tensor
-from ..values import Value
-from .anatomy import Anatomy, is_square, multiple, recorded
+from .. import ops
+from ..core import Node, Value
+from ..ops.primitives.reductions import mean_op
+from .anatomy import Anatomy, is_square, multiple, op_of, recorded
 from .replay import DATA, TOTAL, WHOLE, Hook, Mistake, Spot, one
 from .report import Finding
 
-SIGNED = ("subtract", "negative", "divide", "power")  # Ops whose rules have a sign or a factor to lose.
+SIGNED = (ops.subtract, ops.negative, ops.divide, ops.power)  # Ops whose rules have a sign or a factor to lose.
 
 
 def _scaled(g: Value, seen: object, c: float) -> Value:
@@ -41,10 +42,10 @@ def _squares(graph: Anatomy) -> float | None:
     for t in graph.ends:
         if is_square(t):
             weights.append(float(np.max(graph.right[t])))
-        elif t.size == 1 and len(t._args) == 2 and np.shape(t._args[0]) == np.shape(t._args[1]):  # A loss in one op.
-            total = float(np.sum(np.square(t._args[0] - t._args[1])))
-            slope = multiple(graph.right.get(t._inputs[0], 0), t._args[0] - t._args[1]) if recorded(t) else None
-            if not slope or not math.isclose(slope / 2 * total, (t._value * graph.right[t]).item(), rel_tol=1e-4):
+        elif t.value.size == 1 and len(t.args) == 2 and np.shape(t.args[0]) == np.shape(t.args[1]):  # A loss in one op.
+            total = float(np.sum(np.square(t.args[0] - t.args[1])))
+            slope = multiple(graph.right.get(t.parents[0], 0), t.args[0] - t.args[1]) if recorded(t) else None
+            if not slope or not math.isclose(slope / 2 * total, (t.value * graph.right[t]).item(), rel_tol=1e-4):
                 return None
             weights.append(slope / 2)
         else:
@@ -56,7 +57,7 @@ def _meanings(graph: Anatomy) -> list[Meaning]:
     """The stories that fit the form of this loss, simplest first."""
     n, k, squares = graph.samples, graph.outputs, _squares(graph)
     # With two outputs, a division by 2 is more likely a ½.
-    divisors = graph.divisors if k > 2 else [t._args[0].size // t.size for t in graph.terms if t.op == "mean"]
+    divisors = graph.divisors if k > 2 else [t.args[0].size // t.value.size for t in graph.terms if t.op is mean_op]
     over_outputs = k > 1 and bool({n * k, 2 * n * k, k * (k != n)} & set(divisors))
     halves = [0.5 / m / (k if over_outputs else 1) for m in (1, n)]
     has_half = squares and any(math.isclose(squares, c, rel_tol=1e-4) for c in halves)
@@ -73,12 +74,12 @@ def _meanings(graph: Anatomy) -> list[Meaning]:
             f"That is the gradient of the mean of (y − d)² over the {k} outputs, without the ½.",
         ),
     ]
-    in_one_op = any(t.size == 1 < np.size(t._args[0]) for t in graph.ends)
+    in_one_op = any(t.value.size == 1 < np.size(t.args[0]) for t in graph.ends)
     is_mean = in_one_op or any(divisor % n == 0 for divisor in graph.divisors)
     powers = [0] if n == 1 else [0, 1, -1] if is_mean else [0, -1]
     found = [Meaning(n**power * rest, power, rest, why) for power in powers for fits, rest, why in stories if fits]
     for layer in graph.layers[:1] if 1 in powers else ():
-        if (features := layer.product._args[0].shape[-1]) not in (1, n):
+        if (features := layer.product.args[0].shape[-1]) not in (1, n):
             why = f"Dividing by the {features} features in place of the N = {n} samples gives that: check the axis."
             found.append(Meaning(n / features, 0, n / features, why))
     for divisor in graph.divisors if len(graph.ends) < 2 else ():
@@ -99,7 +100,7 @@ def _describe(graph: Anatomy, meanings: list[Meaning], what: str, scope: str, c:
 
     if c < 0:
         text = f"{what} has the wrong sign."
-        if scope == "all" and (graph.layers or _squares(graph) or any(t.op == "log" for t in graph.ends)):
+        if scope == "all" and (graph.layers or _squares(graph) or any(op_of(t).logarithm for t in graph.ends)):
             text += (
                 " Look for d − y in place of y − d, or a cross-entropy that lost its minus. Some books define δ "
                 "so, and then add the update: that is right as long as you add it, and do not subtract it."
@@ -136,12 +137,12 @@ def in_factors(graph: Anatomy) -> Iterator[Mistake]:
     sizes = [2.0, 0.5, *(meaning.factor for meaning in meanings)]
     likely = [sign * size for size in sizes for sign in (1, -1) if sign * size != 1]
 
-    def factor(what: str, sites: Sequence[Tensor], spots: list[Spot], witnesses: int, scope: str = "") -> Mistake:
+    def factor(what: str, sites: Sequence[Node], spots: list[Spot], witnesses: int, scope: str = "") -> Mistake:
         hooks: dict[Spot, Hook] = dict.fromkeys(spots, _scaled)
         describe = partial(_describe, graph, meanings, what, scope)
         return Mistake("", tuple(sites), hooks, describe, 1.0, likely, witnesses, vague=True, everywhere=scope == "all")
 
-    def count(tensors: Sequence[Tensor]) -> int:
+    def count(tensors: Sequence[Node]) -> int:
         return sum(int(np.count_nonzero(graph.right.get(t, 0))) for t in tensors)
 
     # With one sample and one output, every mistake at the top is a factor on everything, and proves nothing.
@@ -181,7 +182,7 @@ def in_factors(graph: Anatomy) -> Iterator[Mistake]:
             mistake = factor(f"∂E/∂{graph.label(layer.u)}", [layer.u], [(WHOLE, layer.u)], count([layer.u]))
             mistake.variant = "factor on δ"
             yield mistake
-    for node in sorted(graph.nodes, key=lambda node: (graph.records[node].op not in SIGNED, -node._order)):
+    for node in sorted(graph.nodes, key=lambda node: (graph.records[node].op not in SIGNED, -node.order)):
         for x in recorded(graph.records[node]):
             what = f"The share that {graph.label(node)} sends to {graph.label(x)}"
             mistake = factor(what, [node], [(node, x)], min(count([x]), count([node])))
@@ -201,14 +202,14 @@ def in_the_penalty(graph: Anatomy) -> Iterator[Mistake]:
         likely = [known * c - strength for c in (0, 1, 2, 0.5, -1, n, 1 / n) if known and known * c != strength]
         hooks: dict[Spot, Hook] = {(TOTAL, t): partial(_plus, graph.value(t)) for t in group}
         describe = partial(_describe_penalty, graph, group[0], group[0] in set(biases))
-        yield Mistake("", group, hooks, describe, 0.0, likely, sum(t.size for t in group) - (len(group) > 1))
+        yield Mistake("", group, hooks, describe, 0.0, likely, sum(t.value.size for t in group) - (len(group) > 1))
 
 
 def _plus(w: Value, g: Value, seen: object, extra: float) -> Value:
     return g + extra * w
 
 
-def _describe_penalty(graph: Anatomy, t: Tensor, is_bias: bool, extra: float) -> list[Finding]:
+def _describe_penalty(graph: Anatomy, t: Node, is_bias: bool, extra: float) -> list[Finding]:
     strength, w, n = graph.strength.get(t, 0.0), graph.label(t), graph.samples
     start, used = f"∂E/∂{w} = the data's share", strength + extra
     if not strength:
@@ -237,7 +238,7 @@ def _describe_penalty(graph: Anatomy, t: Tensor, is_bias: bool, extra: float) ->
 def in_the_update(graph: Anatomy) -> Iterator[Mistake]:
     """The answer is the parameters after a step of descent, or before it."""
     leaves = tuple(t for t in graph.given if t.op is None)
-    size = sum(t.size for t in leaves)
+    size = sum(t.value.size for t in leaves)
     if size < 2:
         return
     hooks: dict[Spot, Hook] = {(TOTAL, t): partial(_stepped, graph.value(t)) for t in leaves}

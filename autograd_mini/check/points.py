@@ -9,15 +9,14 @@ from functools import partial
 
 import numpy as np
 
-from ..tensor import Tensor
-from ..values import Value
-from .anatomy import Anatomy, recorded
+from .. import ops
+from ..core import Node, Value
+from .anatomy import Anatomy, op_of, recorded
 from .derivatives import matched_outputs
 from .replay import Hook, Mistake, Spot, one, share
 from .report import Finding, listed
 from .tolerance import Arrays, largest
 
-BENT_AT_ZERO = ("relu", "leaky_relu", "elu", "abs")
 SIDES = ((1,), (-1,), (1, -1))  # The slope on one side, on the other, and their mean.
 LARGEST_EPSILON = 1e-6  # That people add to a probability.
 
@@ -27,56 +26,46 @@ def conventions(graph: Anatomy) -> Iterator[tuple[tuple[Mistake, ...], str]]:
     bent = defaultdict(list)
     for node, record in graph.records.items():
         if np.any(_on_kink(record)):
-            bent[str(record.op)].append(node)
-    names = list(bent)[:3]
-    for choice in itertools.product(((), *SIDES), repeat=len(names)):
+            bent[op_of(record)].append(node)
+    kinds = list(bent)[:3]
+    for choice in itertools.product(((), *SIDES), repeat=len(kinds)):
         hooks: dict[Spot, Hook] = {
             (node, x): partial(_from_sides, graph.records[node], node, x, sides)
-            for name, sides in zip(names, choice)
-            for node in bent[name] * bool(sides)
+            for op, sides in zip(kinds, choice)
+            for node in bent[op] * bool(sides)
             for x in recorded(graph.records[node])
         }
         if hooks:
             slopes = [
-                f"{name}′(0)" if name in BENT_AT_ZERO else f"the slope of {name} at a tie"
-                for name, sides in zip(names, choice)
+                f"the slope of {op.name} at a tie" if op.selecting else f"{op.name}′(0)"
+                for op, sides in zip(kinds, choice)
                 if sides
             ]
             note = f"An input sits exactly on a kink, and {listed(slopes)} is a convention. Yours is not the tape's, "
             yield (Mistake("", (), hooks, one("", "")),), note + "and is just as valid."
 
 
-def _on_kink(record: Tensor) -> Value:
+def _on_kink(record: Node) -> Value:
     """For each element of the first input: 0 if it is on no kink, or else the direction that counts as side 1."""
-    x, *others = record._args
-    if record.op in BENT_AT_ZERO:
-        return x == 0
-    if record.op in ("maximum", "minimum"):
-        return x == others[0]
-    if record.op == "clip":
-        return 1 * (x == others[0]) - 1 * (x == others[1])
-    if record.op in ("max", "min"):
-        axis = (record._options or {})["axis"]
-        best = x == getattr(np, record.op)(x, axis=axis, keepdims=True)
-        return best & (best.sum(axis=axis, keepdims=True) > 1)
-    return 0
+    kink = op_of(record).kink
+    return np.zeros(()) if kink is None else kink(*record.args, **record.options)
 
 
 def _from_sides(
-    record: Tensor, node: Tensor, x: Tensor, sides: tuple[int, ...], right: Value, seen: Arrays, _: float
+    record: Node, node: Node, x: Node, sides: tuple[int, ...], right: Value, seen: Arrays, _: float
 ) -> Value:
-    first, kink, shares = np.asarray(record._args[0], node.dtype), _on_kink(record), []
+    first, kink, shares = np.asarray(record.args[0], node.value.dtype), _on_kink(record), []
     for side in sides:
-        if record.op in ("max", "min"):  # The first or the last of the tied elements takes all.
-            axis = (record._options or {})["axis"]
+        if not op_of(record).elementwise:  # The first or the last of the tied elements takes all.
+            axis = record.options["axis"]
             rank = np.where(kink, side * np.arange(first.size).reshape(first.shape), -np.inf)
             wins = rank == rank.max(axis=axis, keepdims=True)
             shares.append(np.where(kink, right * wins * kink.sum(axis=axis, keepdims=True), right))
         else:
             moved = np.where(kink, first + side * np.abs(np.spacing(first)) * kink, first)[()]
-            inputs = [i for i, y in enumerate(record._inputs) if y is x]
-            shares.append(sum(share(record, i, seen[node], {0: moved}) for i in inputs))
-    return sum(shares) / len(shares)
+            inputs = [i for i, y in enumerate(record.parents) if y is x]
+            shares.append(np.sum([share(record, i, seen[node], {0: moved}) for i in inputs], axis=0))
+    return np.mean(shares, axis=0)  # type: ignore[no-any-return]
 
 
 def saturation(graph: Anatomy, theirs: Arrays, error: float) -> tuple[Finding, float] | None:
@@ -115,10 +104,10 @@ def _hidden_here(graph: Anatomy) -> Iterator[str]:
         if layer.bias is not None
     ):
         yield "a bias that is left out or penalised, since a bias is all zeros"
-    inputs = [(graph.records[z].op, graph.records[z]._args[0]) for z in graph.activations]
-    if any(op in ("tanh", "sigmoid") and largest(np.asarray(u)) < 0.02 for op, u in inputs):
+    inputs = [(graph.records[z].op, graph.records[z].args[0]) for z in graph.activations]
+    if any(op in (ops.tanh, ops.sigmoid) and largest(np.asarray(u)) < 0.02 for op, u in inputs):
         yield "much about an activation's derivative, since its inputs are all close to 0"
-    if any(op == "relu" and np.all(u > 0) for op, u in inputs):
+    if any(op is ops.relu and np.all(u > 0) for op, u in inputs):
         yield "a missing ReLU mask, since every unit is active"
     if zeros := [graph.label(t) for t in graph.given if not np.any(graph.right[t])]:
         yield f"much about {listed(zeros)}, where the gradient is all zeros"

@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ..tensor import Tensor
-from ..values import Value
-from .anatomy import Anatomy, Layer, recorded, source
+from .. import ops
+from ..core import Node, Value
+from ..ops.primitives.indexing import take_elements
+from .anatomy import Anatomy, Layer, op_of, recorded, source
 from .derivatives import elsewhere
 from .replay import LAYOUT, Hook, Mistake, Spot, one, share
 from .report import Finding, listed
 
-Shapes = dict[Tensor, tuple[int, ...]]
+Shapes = dict[Node, tuple[int, ...]]
 MOST_USES = 6  # Of a value with more uses, only the first and the last are tried.
 
 
@@ -25,15 +26,19 @@ def _back(graph: Anatomy, layer: Layer, weight: str = "", g: str = "") -> str:
     """The formula for the gradient of a layer's data, in the layout of the graph."""
     node, weight = layer.product, weight or graph.label(layer.weight)
     g = g or f"∂E/∂{graph.label(layer.u)}"
-    turned = f"{weight}ᵀ".replace("ᵀᵀ", "") if node.op == "matmul" else weight
-    return f"∂E/∂{graph.label(node._inputs[layer.x])} = " + (f"{g} · {turned}" if layer.x == 0 else f"{turned} · {g}")
+    turned = f"{weight}ᵀ".replace("ᵀᵀ", "") if op_of(node).product == "a b" else weight
+    return f"∂E/∂{graph.label(node.parents[layer.x])} = " + (f"{g} · {turned}" if layer.x == 0 else f"{turned} · {g}")
 
 
 def _own(graph: Anatomy, layer: Layer, data: str = "", g: str = "") -> str:
     """The formula for the gradient of a layer's weight."""
-    data, g = data or graph.label(layer.product._inputs[layer.x]), g or f"∂E/∂{graph.label(layer.u)}"
+    data, g = data or graph.label(layer.product.parents[layer.x]), g or f"∂E/∂{graph.label(layer.u)}"
     formula = (
-        f"({g})ᵀ · {data}" if layer.product.op == "linear" else f"{data}ᵀ · {g}" if layer.x == 0 else f"{g} · {data}ᵀ"
+        f"({g})ᵀ · {data}"
+        if op_of(layer.product).product == "x Wᵀ"
+        else f"{data}ᵀ · {g}"
+        if layer.x == 0
+        else f"{g} · {data}ᵀ"
     )
     return f"∂E/∂{graph.label(layer.weight)} = {formula}"
 
@@ -49,31 +54,33 @@ def in_layers(graph: Anatomy, shapes: Shapes) -> Iterator[Mistake]:
             yield from _in_bias(graph, layer.u, layer.bias, layer.sample_axis, shapes)
     biases = {layer.bias for layer in graph.layers}
     for node in graph.nodes:
-        for b in recorded(node) if node.op == "add" else ():
-            if b.op is None and b.size < node.size and b not in biases:
-                yield from _in_bias(graph, node, b, -1 if b.ndim > 1 and b.shape[-1] == 1 else 0, shapes)
+        for b in recorded(node) if node.op is ops.add else ():
+            if b.op is None and b.value.size < node.value.size and b not in biases:
+                yield from _in_bias(graph, node, b, -1 if b.value.ndim > 1 and b.value.shape[-1] == 1 else 0, shapes)
     for node, below in graph.scalings():
-        x = 0 if node._inputs[0] is below else 1
+        x = 0 if node.parents[0] is below else 1
         yield _updated(graph, Layer(node, 1 - x, x, node), below)
     for t in graph.given:
-        if t.ndim == 2 and min(t.shape) > 1:
+        if t.value.ndim == 2 and min(t.value.shape) > 1:
             name = f"∂E/∂{graph.label(t)}"
-            text = f"The numbers are right, but transposed. A gradient is laid out as its tensor is, here {t.shape}."
+            text = (
+                f"The numbers are right, but transposed. A gradient is laid out as its tensor is, here {t.value.shape}."
+            )
             yield Mistake("ᵀ", (t,), {(LAYOUT, t): lambda g, *_: g.T}, one("transposed", text, f"({name})ᵀ", name))
-            if t.shape[0] != t.shape[1]:
+            if t.value.shape[0] != t.value.shape[1]:
                 text = "The gradient was worked out transposed and then reshaped, which scrambles it. Use .T."
                 scrambled: Hook = lambda g, *_: g.T.reshape(g.shape)  # noqa: E731
                 yield Mistake("reshaped", (t,), {(LAYOUT, t): scrambled}, one("transposed", text), in_pairs=False)
 
 
-def _sending(layer: Layer, i: int, args: dict[int, Value], start: Tensor | None = None, fit: bool = True) -> Hook:
+def _sending(layer: Layer, i: int, args: dict[int, Value], start: Node | None = None, fit: bool = True) -> Hook:
     """The product's rule for input i, shown other values, or the gradient of another tensor."""
     node = layer.product
     return lambda _, seen, __: share(node, i, seen[node if start is None else start], args, fit=fit)
 
 
-def _on_the_way_down(graph: Anatomy, layer: Layer, below: Tensor) -> Iterator[Mistake]:
-    node, w, right = layer.product, layer.product._args[layer.w], _back(graph, layer)
+def _on_the_way_down(graph: Anatomy, layer: Layer, below: Node) -> Iterator[Mistake]:
+    node, w, right = layer.product, layer.product.args[layer.w], _back(graph, layer)
     name, edge = graph.label(layer.weight), (node, below)
     yield _updated(graph, layer, below)
     if w.ndim == 2 and w.shape[0] == w.shape[1] > 1:
@@ -81,25 +88,25 @@ def _on_the_way_down(graph: Anatomy, layer: Layer, below: Tensor) -> Iterator[Mi
         described = one("transposed", text, _back(graph, layer, f"{name}ᵀ"), right)
         yield Mistake("Wᵀ", (node,), {edge: _sending(layer, layer.x, {layer.w: w.T})}, described)
     if layer.z is not None:
-        f = graph.records[layer.z].op
+        f = op_of(graph.records[layer.z]).name
         text = f"The derivative of {f} was used for this layer's own gradients, but not in what was passed down."
         described = one("derivative_omitted", text, _back(graph, layer, g=f"∂E/∂{graph.label(layer.z)}"), right)
         yield Mistake("not passed", (node,), {edge: _sending(layer, layer.x, {}, layer.z)}, described)
     at = graph.layers.index(layer)
     for k, other in list(enumerate(graph.layers))[max(at - 2, 0) : at + 3]:
-        value, label = other.product._args[other.w], graph.label(other.weight)
+        value, label = other.product.args[other.w], graph.label(other.weight)
         if other.weight is not layer.weight and value.shape == w.shape:
             text = f"δ went back through {label}, the weights of another layer."
             described = one("wrong_layer_value", text, _back(graph, layer, label), right)
             yield Mistake(f"W {k - at}", (node,), {edge: _sending(layer, layer.x, {layer.w: value})}, described)
 
 
-def _updated(graph: Anatomy, layer: Layer, below: Tensor) -> Mistake:
-    node, w, weight = layer.product, layer.product._args[layer.w], layer.weight
+def _updated(graph: Anatomy, layer: Layer, below: Node) -> Mistake:
+    node, w, weight = layer.product, layer.product.args[layer.w], layer.weight
     name, is_shared = graph.label(weight), len(graph.users[weight]) > 1
     penalty = graph.strength.get(source(weight), 0.0) * w  # type: ignore[arg-type]
 
-    def hook(_: Value, seen: dict[Tensor, Value], rate: float) -> Value:
+    def hook(_: Value, seen: dict[Node, Value], rate: float) -> Value:
         step = graph.right[weight] if is_shared else share(node, layer.w, seen[node], {}) + penalty
         return share(node, layer.x, seen[node], {layer.w: w - rate * step})
 
@@ -117,19 +124,19 @@ def _updated(graph: Anatomy, layer: Layer, below: Tensor) -> Mistake:
 
 def _in_weight_gradient(graph: Anatomy, layer: Layer, shapes: Shapes) -> Iterator[Mistake]:
     node, weight, right = layer.product, layer.weight, _own(graph, layer)
-    edge, data = (node, weight), graph.label(node._inputs[layer.x])
+    edge, data = (node, weight), graph.label(node.parents[layer.x])
     for variant, other, value, _ in elsewhere(graph, node):
         if value is layer.data or value.ndim != layer.data.ndim:
             continue
         same = value.shape == layer.data.shape
-        if same or squeezed(shapes.get(weight, weight.shape)) != squeezed(weight.shape):
+        if same or squeezed(shapes.get(weight, weight.value.shape)) != squeezed(weight.value.shape):
             text = f"The weight gradient was formed from {other}. It needs the layer's own input, {data}."
             described = one("wrong_layer_value", text, _own(graph, layer, other), right)
             yield Mistake(
                 f"input {variant}", (node,), {edge: _sending(layer, layer.w, {layer.x: value}, fit=same)}, described
             )
     if layer.z is not None:
-        f, g = graph.records[layer.z].op, f"∂E/∂{graph.label(layer.z)}"
+        f, g = op_of(graph.records[layer.z]).name, f"∂E/∂{graph.label(layer.z)}"
         text = f"The derivative of {f} is missing from this layer's own gradient, though it was passed down."
         hooks: dict[Spot, Hook] = {edge: _sending(layer, layer.w, {}, layer.z)}
         described = one("derivative_omitted", text, _own(graph, layer, g=g), right)
@@ -143,43 +150,41 @@ def _in_weight_gradient(graph: Anatomy, layer: Layer, shapes: Shapes) -> Iterato
             yield Mistake("not in b", (node,), bias, described, in_pairs=False)
 
 
-def _bias_from(
-    graph: Anatomy, layer: Layer, b: Tensor, delta: Callable[[dict[Tensor, Value]], Value]
-) -> dict[Spot, Hook]:
-    i = next(i for i, x in enumerate(layer.u._inputs) if x is b)
+def _bias_from(graph: Anatomy, layer: Layer, b: Node, delta: Callable[[dict[Node, Value]], Value]) -> dict[Spot, Hook]:
+    i = next(i for i, x in enumerate(layer.u.parents) if x is b)
     return {(layer.u, b): lambda _, seen, __: share(layer.u, i, delta(seen), {})}
 
 
 def _one_sample(graph: Anatomy, layer: Layer) -> Iterator[Mistake]:
     """A loop over the samples with = for +=."""
     node, axis = layer.product, layer.sample_axis
-    if node.ndim < 2 or node.shape[axis] < 2:
+    if node.value.ndim < 2 or node.value.shape[axis] < 2:
         return
-    keep = np.zeros(node.shape, node.dtype)
+    keep = np.zeros(node.value.shape, node.value.dtype)
     np.moveaxis(keep, axis, 0)[-1] = 1
     text = "Only the last sample counts. A loop over the samples must add to the gradient, not overwrite it."
     described = one("overwritten_fan_out", text, "gradient = one sample's share", "gradient += one sample's share")
     hooks: dict[Spot, Hook] = {(node, layer.weight): lambda _, seen, __: share(node, layer.w, seen[node] * keep, {})}
     yield Mistake("last in W", (node,), hooks, described, in_pairs=False)
-    if layer.bias is not None and layer.u.shape == node.shape:
+    if layer.bias is not None and layer.u.value.shape == node.value.shape:
         bias = _bias_from(graph, layer, layer.bias, lambda seen: seen[layer.u] * keep)
         yield Mistake("last in W, b", (node,), hooks | bias, described)
         yield Mistake("last in b", (node,), bias, described, in_pairs=False)
 
 
-def _in_bias(graph: Anatomy, u: Tensor, b: Tensor, axis: int, shapes: Shapes) -> Iterator[Mistake]:
-    if not u.ndim:
+def _in_bias(graph: Anatomy, u: Node, b: Node, axis: int, shapes: Shapes) -> Iterator[Mistake]:
+    if not u.value.ndim:
         return
     start, delta, n = f"∂E/∂{graph.label(b)} = ", f"∂E/∂{graph.label(u)}", graph.samples
-    right, theirs = f"{start}{delta}, summed over the samples", squeezed(shapes.get(b, b.shape))
+    right, theirs = f"{start}{delta}, summed over the samples", squeezed(shapes.get(b, b.value.shape))
     unsummed = "not summed over the samples"
     reductions: list[tuple[str, Callable[[Value], Value]]] = [
-        ("summed over the units and the samples", lambda g: np.full(b.shape, g.sum()) if theirs else g.sum()),
-        ("averaged over the units and summed over the samples", lambda g: np.full(b.shape, g.sum() * n / g.size)),
+        ("summed over the units and the samples", lambda g: np.full(b.value.shape, g.sum()) if theirs else g.sum()),
+        ("averaged over the units and summed over the samples", lambda g: np.full(b.value.shape, g.sum() * n / g.size)),
         ("averaged over the units and the samples", lambda g: g.sum() * n / g.size),
         (unsummed, lambda g: g),
     ]
-    if u.ndim == 2 and n > 1:
+    if u.value.ndim == 2 and n > 1:
         reductions += [
             (f"{unsummed}, and transposed", lambda g: g.T),
             ("summed over the units, which is the wrong axis", lambda g: g.sum(axis=1 + axis)),
@@ -192,17 +197,23 @@ def _in_bias(graph: Anatomy, u: Tensor, b: Tensor, axis: int, shapes: Shapes) ->
         if shape != theirs:
             continue
         evidence = (
-            f" That gives it shape {shapes[b]}, while the bias has {b.shape}." if shape != squeezed(b.shape) else ""
+            f" That gives it shape {shapes[b]}, while the bias has {b.value.shape}."
+            if shape != squeezed(b.value.shape)
+            else ""
         )
         described = one("bias_reduction", f"The bias gradient was {how}.{evidence}", f"{start}{delta}, {how}", right)
         for scale in dict.fromkeys((1, n, 1 / n)):  # Where the 1/N goes differs from book to book.
 
-            def hook(_: Value, seen: dict[Tensor, Value], __: float, f: Value = reduce, c: float = scale) -> Value:
+            def hook(
+                _: Value, seen: dict[Node, Value], __: float, f: Callable[[Value], Value] = reduce, c: float = scale
+            ) -> Value:
                 g = c * f(seen[u])
-                return np.reshape(g, b.shape) if squeezed(np.shape(g)) == squeezed(b.shape) else g
+                return np.reshape(g, b.value.shape) if squeezed(np.shape(g)) == squeezed(b.value.shape) else g
 
             variant = f"{how.replace(' and summed over', ' and')} × {scale}"
-            yield Mistake(variant, (b,), {(u, b): hook}, described, in_pairs=scale == 1 or theirs != squeezed(b.shape))
+            yield Mistake(
+                variant, (b,), {(u, b): hook}, described, in_pairs=scale == 1 or theirs != squeezed(b.value.shape)
+            )
 
 
 def in_fan_out(graph: Anatomy) -> Iterator[Mistake]:
@@ -231,20 +242,20 @@ def in_fan_out(graph: Anatomy) -> Iterator[Mistake]:
             if x.op is None and variant == "last":
                 yield Mistake("last, in leaves", (x,), hooks, described, in_pairs=False)
         for user in users:
-            if sum(y is x for y in user._inputs) == 2 and user.op in ("add", "multiply"):
+            if sum(y is x for y in user.parents) == 2 and user.op in (ops.add, ops.multiply):
                 text = f"{graph.label(x)} is both inputs of {graph.label(user)}, but only one share was kept. {advice}"
                 described = one("overwritten_fan_out", text, f"{name} = one share", f"{name} = both shares")
                 yield Mistake("twice", (x,), {(user, x): lambda g, *_: g / 2}, described)
-            elif user.op == "index" and any(isinstance(i, np.ndarray) for i in (user._options or {})["index"]):
+            elif user.op is take_elements and any(isinstance(i, np.ndarray) for i in user.options["index"]):
                 text = f"An index into {graph.label(x)} repeats, and only one of its shares was kept."
                 described = one("overwritten_fan_out", text, "grad[index] += share", "np.add.at(grad, index, share)")
                 yield Mistake("index", (x,), {(user, x): _assigning(user)}, described)
 
 
-def _assigning(node: Tensor) -> Hook:
-    def hook(right: Value, seen: dict[Tensor, Value], _: float) -> Value:
+def _assigning(node: Node) -> Hook:
+    def hook(right: Value, seen: dict[Node, Value], _: float) -> Value:
         wrong = np.zeros_like(right)
-        wrong[(node._options or {})["index"]] = seen[node]
+        wrong[node.options["index"]] = seen[node]
         return wrong
 
     return hook

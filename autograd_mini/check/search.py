@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ..tensor import Tensor
-from ..values import Value
+from ..core import Node, Value
 from . import derivatives, factors, products
 from .anatomy import Anatomy
 from .products import squeezed
@@ -47,7 +47,7 @@ def catalogue(graph: Anatomy, theirs: Arrays) -> list[Mistake]:
     ]
     variants = defaultdict(list)
     for mistake in singles:
-        passed_on = [t for stage, t in mistake.hooks if isinstance(stage, Tensor) or stage == WHOLE]
+        passed_on = [t for stage, t in mistake.hooks if isinstance(stage, Node) or stage == WHOLE]
         mistake.reach = graph.bits(passed_on) or sum(1 << graph.given[t] for t in mistake.sites if t in theirs)
         if mistake.variant and mistake.reach:
             variants[mistake.variant].append(mistake)
@@ -60,7 +60,7 @@ def catalogue(graph: Anatomy, theirs: Arrays) -> list[Mistake]:
 
 
 def _together(same: tuple[Mistake, ...]) -> Mistake:
-    merged = replace(max(same, key=lambda m: m.sites[0]._order), sites=(), hooks={}, witnesses=0, linear=False)
+    merged = replace(max(same, key=lambda m: m.sites[0].order), sites=(), hooks={}, witnesses=0, linear=False)
     for mistake in same:
         merged.sites += mistake.sites
         merged.hooks |= mistake.hooks
@@ -77,11 +77,13 @@ class Search:
         self.allowed = {t: np.broadcast_to(tolerance.allowed[t], g.shape).ravel() for t, g in theirs.items()}
         self.wrong = self.outliers = self.clear = 0
         self.gave_up = False
-        self.samples: dict[Tensor, Value] = {}
+        self.samples: dict[Node, Value | slice] = {}
         self.fitted: dict[tuple[Mistake, int], bool] = {}
         for k, (t, g) in enumerate(theirs.items()):
-            right = self.graph.right.get(t, np.zeros(t.shape))
-            gap = np.abs(g - right).ravel() / self.allowed[t] if g.shape == t.shape else np.full(g.size + 1, np.inf)
+            right = self.graph.right.get(t, np.zeros(t.value.shape))
+            gap = (
+                np.abs(g - right).ravel() / self.allowed[t] if g.shape == t.value.shape else np.full(g.size + 1, np.inf)
+            )
             self.wrong |= (not np.all(gap <= 1)) << k
             self.outliers += int(np.count_nonzero(gap > 1))
             self.clear += int(np.count_nonzero(gap > 4))
@@ -115,7 +117,7 @@ class Search:
         limit = self.replay.work + SINGLES_BUDGET
         found = self._among([(m,) for m in mistakes if not self.wrong & ~m.reach], limit)
         if pairs and not found and self.digits() >= ENOUGH_DIGITS:
-            limit = self.replay.work + min(max(PAIRS_BUDGET, 500 * self.replay.plan(-1)[3]), SINGLES_BUDGET)
+            limit = self.replay.work + min(max(PAIRS_BUDGET, 500 * self.replay.plan(-1).cost), SINGLES_BUDGET)
             found = self._among(self._pairs([m for m in mistakes if m.in_pairs and m.reach & self.wrong]), limit)
         best = min((reading.error for reading in found), default=0)
         # Rounded numbers may come out close to one reading by luck.
@@ -125,7 +127,7 @@ class Search:
         fewest = min((reading.free for reading in found), default=0)
         return [reading for reading in found if reading.free == fewest]
 
-    def _pairs(self, mistakes: list[Mistake]) -> Value:
+    def _pairs(self, mistakes: list[Mistake]) -> Iterator[tuple[Mistake, ...]]:
         """Pairs in which each explains, alone, the arrays that the other cannot reach. The cheapest go first."""
         by_reach = defaultdict(list)
         for mistake in mistakes:
@@ -150,7 +152,7 @@ class Search:
             self.fitted[mistake, mask] = self._fit((mistake,), mask) is not None
         return not mask or self.fitted[mistake, mask]
 
-    def _among(self, candidates: Value, limit: float) -> list[Reading]:
+    def _among(self, candidates: Iterable[tuple[Mistake, ...]], limit: float) -> list[Reading]:
         found = []
         for mistakes in candidates:
             if self.replay.work > limit:
@@ -161,7 +163,7 @@ class Search:
                 found.append(reading)
         return found
 
-    def _residual(self, mistakes: tuple[Mistake, ...], thetas: Value, mask: int, sample: bool = True) -> Value:
+    def _residual(self, mistakes: tuple[Mistake, ...], thetas: Value, mask: int, sample: bool = True) -> Value | None:
         """The differences from the user's arrays, in units of the tolerance. None if the shapes differ."""
         try:
             results = self.replay.run(mistakes, thetas, mask)
@@ -176,7 +178,7 @@ class Search:
         residual = np.concatenate(parts)
         return residual if np.isfinite(residual).all() else None
 
-    def _fit(self, mistakes: tuple[Mistake, ...], mask: int) -> Value:
+    def _fit(self, mistakes: tuple[Mistake, ...], mask: int) -> Value | None:
         """The θ with which these mistakes give the arrays in `mask`, or None.
 
         Most candidates fail at the first wrong layer, which is the cheapest to replay, so it is tried alone first.
@@ -184,11 +186,12 @@ class Search:
         thetas = np.array([m.neutral or 0.0 for m in mistakes])
         top = next((level & mask for level in self.levels if level & mask & self.wrong), mask)
         for part in dict.fromkeys((top, mask)):
-            if (thetas := self._solve(mistakes, thetas, part)) is None:
-                break
+            if (solved := self._solve(mistakes, thetas, part)) is None:
+                return None
+            thetas = solved
         return thetas
 
-    def _solve(self, mistakes: tuple[Mistake, ...], thetas: Value, mask: int) -> Value:
+    def _solve(self, mistakes: tuple[Mistake, ...], thetas: Value, mask: int) -> Value | None:
         """Gauss–Newton steps, of which one is enough if the gradients are linear in θ."""
         free = [i for i, m in enumerate(mistakes) if m.neutral is not None and m.reach & mask]
         residual = self._residual(mistakes, thetas, mask)

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import ops
-from ..backward import seed_for
-from ..context import IN_TRANSFORM, recording
-from ..tape import history
-from ..tensor import Tensor, holds_tensors, value_of
-from ..transforms import Graph
-from ..trees import leaves
-from ..values import Value, floating
+from ..core import Node, Value
+from ..ops.trees import leaves, tree_map
+from ..ops.values import floating, holds_tensors, value_of
+from ..safety.passes import whole_history
+from ..safety.saturation import is_saturated_log
+from ..tensor import Tensor
+from ..tensor.context import transforming
+from ..tensor.graphs import Graph
 from .differences import nudging
 from .report import Finding, Report, Row
 
@@ -53,9 +55,15 @@ def gradcheck(f: Callable[..., Any], *args: Any, order: int = 1) -> Report:
     given = [_wrapped(arg, f"argument {i + 1}", inputs) for i, arg in enumerate(args)]
     if not inputs:
         raise ValueError("gradcheck has nothing to check. Give the point after the function: gradcheck(f, x).")
+    users_own = {id(x) for x in leaves(args)}
+
+    def afresh(x: object) -> object:
+        """`f` may write into an array that it is given. So each call gets a new tensor for the same leaf."""
+        return Tensor.at_node(x.node, value_of(x)) if isinstance(x, Tensor) and id(x) not in users_own else x
+
     report = Report("The tape against finite differences", [])
-    with recording(IN_TRANSFORM), np.errstate(all="ignore"):
-        scalar: Scalar = lambda: _weighted_sum(f(*given))  # noqa: E731
+    with transforming(), np.errstate(all="ignore"):
+        scalar: Scalar = lambda: _weighted_sum(f(*tree_map(afresh, given)))  # noqa: E731
         first, second = scalar().item(), scalar().item()
         if not np.isfinite(first):
             raise ValueError(f"The function gives {first} at this point. Check it where it is finite.")
@@ -104,7 +112,7 @@ def _weighted_sum(result: Any) -> Tensor:
 
 
 def _pulled(y: Tensor, inputs: list[Tensor], on_tape: bool) -> list[Value]:
-    grads = Graph(y, inputs).pull(seed_for(y, None), on_tape)
+    grads = Graph(y.current().node, [x.node for x in inputs]).pull(None, on_tape)
     return [np.zeros(x.shape) if g is None else g for x, g in zip(inputs, grads)]
 
 
@@ -114,14 +122,18 @@ def _differentiated(scalar: Scalar, inputs: list[Tensor]) -> Scalar:
 
 def _compare(scalar: Scalar, inputs: list[Tensor]) -> Iterator[Comparison]:
     y = scalar()
-    nodes = history(y)
-    eps = max(float(np.finfo(t.dtype).eps) for t in (y, *inputs, *nodes))
+    nodes = _ops_behind(y)
+    eps = max(float(np.finfo(node.value.dtype).eps) for node in (y.node, *(x.node for x in inputs), *nodes))
     # Rounding errs by a fraction of the terms of the last sum, which may be far larger than their total.
-    size = max([abs(y.item()), *(float(np.abs(_finite(node._value)).sum()) for node in nodes[-2:])])
+    size = max([abs(y.item()), *(float(np.abs(_finite(node.value)).sum()) for node in nodes[-2:])])
     grads = _pulled(y, inputs, on_tape=False)
     whole = max(float(np.abs(_finite(g)).max(initial=0)) for g in grads)
     for x, g in zip(inputs, grads):
         yield _compare_one(lambda: float(scalar().item()), x, np.ravel(g), eps, size, whole)
+
+
+def _ops_behind(y: Tensor) -> list[Node]:
+    return [node for node in whole_history(y.current().node) if node.op is not None]
 
 
 def _finite(x: Value) -> Value:
@@ -130,7 +142,7 @@ def _finite(x: Value) -> Value:
 
 def _compare_one(f: Callable[[], float], x: Tensor, grad: Value, eps: float, size: float, whole: float) -> Comparison:
     here, h, notes = f(), eps ** (1 / 3), []
-    moves: list[tuple[Any, Value]] = [(i, 1.0) for i in range(x.size)]
+    moves: list[tuple[Any, Value | float]] = [(i, 1.0) for i in range(x.size)]
     if x.size > ONE_BY_ONE:
         rng = np.random.default_rng(1)
         moves = [(slice(None), rng.uniform(-1, 1, x.size)) for _ in range(DIRECTIONS)]
@@ -143,7 +155,7 @@ def _compare_one(f: Callable[[], float], x: Tensor, grad: Value, eps: float, siz
     with nudging(x) as (start, put):
         flat = start.ravel()
 
-        def slopes(index: Any, direction: Value, step: float) -> tuple[float, float]:
+        def slopes(index: Any, direction: Value | float, step: float) -> tuple[float, float]:
             """The slope on each side."""
             put(index, flat[index] + step * direction)
             above = f()
@@ -191,17 +203,18 @@ def _at_kink(sides: list[tuple[float, float]], slope: float, allowed: float) -> 
 
 def _blame(scalar: Scalar, name: str, worst: str) -> Finding:
     """Check each op behind the result by itself. Those that are not built in are likelier, so they go first."""
-    nodes = sorted(history(scalar()), key=lambda node: hasattr(ops, str(node.op)))
-    for node in nodes[:MOST_OPS]:
-        recorded = [i for i, x in enumerate(node._inputs) if isinstance(x, Tensor) and x.requires_grad]
-        args = [Tensor(a, dtype=np.float64) if i in recorded else a for i, a in enumerate(node._args)]
+    nodes = sorted(_ops_behind(scalar()), key=lambda node: not (node.op and node.op.written))
+    for node in itertools.filterfalse(is_saturated_log, nodes[:MOST_OPS]):  # Those need their logits beside them.
+        assert node.op is not None
+        recorded = [i for i, x in enumerate(node.parents) if x.requires_grad]
+        args: list[Any] = [Tensor(a, dtype=np.float64) if i in recorded else a for i, a in enumerate(node.args)]
 
         def alone(node: Any = node, args: list[Any] = args) -> Tensor:
-            return _weighted_sum(node._op(*args, **(node._options or {})))
+            return _weighted_sum(node.op(*args, **node.options))
 
         for i, result in zip(recorded, _compare(alone, [args[i] for i in recorded])):
             if result.verdict == "wrong":
-                text = f"{worst} Checked by itself, the rule of {node.op} for its input {i + 1} is wrong."
-                return Finding("wrong_rule", f"{name}, through {node.op}", text)
+                text = f"{worst} Checked by itself, the rule of {node.op.name} for its input {i + 1} is wrong."
+                return Finding("wrong_rule", f"{name}, through {node.op.name}", text)
     advice = "Look for a value that leaves the tape (.data, .item(), .detach()), or for a jump at this point."
     return Finding("unknown", name, f"{worst} No op was found wrong by itself. {advice}")

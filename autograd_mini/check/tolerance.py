@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ..tape import record_of
-from ..tensor import Tensor
-from ..values import Value
-from .anatomy import recorded
+from ..core import Node, Value
+from .anatomy import op_of, recorded
 from .replay import WHOLE, Hook, Mistake, Replay, Spot, one, share
 
-Arrays = dict[Tensor, Value]
+Arrays = dict[Node, Value]
+Limits = Mapping[Node, Value | float]
 Blur = Callable[[Value], Value]
 
 SMALL_GRAPH = 5000  # In the units of `Replay.work`.
@@ -22,7 +21,7 @@ MOST_CARRIED = 0.05  # Of the whole gradient. More is put down to rounding only 
 
 
 class Tolerance(NamedTuple):
-    allowed: Arrays  # The largest difference that is let pass: a number, or one for each element.
+    allowed: Limits  # The largest difference that is let pass: a number, or one for each element.
     note: str  # What to tell someone who is right only this closely.
     on_paper: bool = False
 
@@ -69,7 +68,7 @@ def ladder(replay: Replay, theirs: Arrays, single: bool) -> dict[str, Tolerance]
 
 
 def _on_paper(
-    replay: Replay, theirs: Arrays, loose: Arrays, decimals: int | None, figures: int | None
+    replay: Replay, theirs: Arrays, loose: Limits, decimals: int | None, figures: int | None
 ) -> dict[str, Tolerance]:
     """For numbers with so many decimals, or so many figures after the first."""
     whole, right, rng = max(map(largest, theirs.values())), replay.graph.right, np.random.default_rng(0)
@@ -82,7 +81,7 @@ def _on_paper(
     by_figures = not unit or (figures is not None and np.mean(fraction * _magnitude(numbers) > 2 * unit) > 0.2)
     precision = f"{(figures or 0) + 1} significant figures" if by_figures else f"{decimals} decimals"
 
-    def last_place(x: Value) -> Value:
+    def last_place(x: Value) -> Value | float:
         return fraction * _magnitude(x) if by_figures else unit
 
     def blur(x: Value) -> Value:
@@ -95,8 +94,8 @@ def _on_paper(
         # Nobody drops a whole value as 0 while keeping more digits of the others.
         return np.where((rng.random() < chance) & ((near != 0) | (places is None)), near, x)[()]
 
-    traced, is_small = dict(final), replay.plan(-1)[3] < SMALL_GRAPH
-    if is_small and all(g.shape == t.shape for t, g in theirs.items()):
+    traced, is_small = dict(final), replay.plan(-1).cost < SMALL_GRAPH
+    if is_small and all(g.shape == t.value.shape for t, g in theirs.items()):
         for places in (None, *range(2, min(decimals or 0, 5))):
             always, mostly, never = (partial(rounded, places, chance) for chance in (1, 0.7, 0))
             routes: list[tuple[Blur, Blur]] = [(always, always), (always, never), (never, always)] * 2
@@ -121,7 +120,7 @@ def _on_paper(
 
 def _magnitude(x: Value) -> Value:
     """The power of ten of each leading digit."""
-    return 10.0 ** np.floor(np.log10(np.abs(np.nan_to_num(x, posinf=0, neginf=0)) + 1e-300))
+    return 10.0 ** np.floor(np.log10(np.abs(np.nan_to_num(x, posinf=0, neginf=0)) + 1e-300))  # type: ignore[no-any-return]
 
 
 def _decimals(numbers: Value, single: bool) -> int | None:
@@ -135,7 +134,7 @@ def _decimals(numbers: Value, single: bool) -> int | None:
     return None
 
 
-def _noise(replay: Replay, blur: Blur, runs: int) -> dict[Tensor, float]:
+def _noise(replay: Replay, blur: Blur, runs: int) -> dict[Node, float]:
     """How far each gradient moves when every value on the way, forward and backward, is blurred."""
     exact = replay.run([], [], -1)
     noise = dict.fromkeys(exact, 0.0)
@@ -149,23 +148,24 @@ def _blurred(replay: Replay, forward: Blur, backward: Blur, slopes: bool = False
     """The gradients from one such pass. With `slopes`, each f′ is a value on the way too."""
     graph = replay.graph
     values: Arrays = {}
-    records = dict(graph.records)
+    records, saturated = dict(graph.records), replay.plan(-1).one_pass.chain or {}
     for node, record in graph.records.items():
-        op, inputs = record._op, recorded(record)
+        op, inputs = record.op, recorded(record)
         assert op is not None
-        args = [values.get(x, a) if any(x is y for y in inputs) else a for x, a in zip(record._inputs, record._args)]
-        out: Value = np.asarray(op.forward(*args, **(record._options or {})))
+        args = [values.get(x, a) if any(x is y for y in inputs) else a for x, a in zip(record.parents, record.args)]
+        out: Value = np.asarray(op.forward(*args, **record.options))
         # A value that is exactly 0 or 1, as a saturated probability is, must not be pushed beyond.
-        out = out if op.routing else np.where(np.isin(record._value, (0, 1)), record._value, forward(out))
-        values[node] = out.astype(node.dtype)[()]
-        if not op.selecting and op.name not in ("relu", "leaky_relu", "abs"):  # Stay on this side of a kink.
-            records[node] = record_of(op, record._inputs, tuple(args), record._options, values[node], ())
+        out = out if op.routing else np.where(np.isin(record.value, (0, 1)), record.value, forward(out))
+        values[node] = out.astype(node.value.dtype)[()]
+        if not (op.selecting or op.kink or node in saturated):  # Stay on this side of a kink, and of 0 or 1.
+            records[node] = Node(values[node], op, record.parents, tuple(args), record.options)
+            records[node].order = node.order
 
-    def by_slope(node: Tensor, _: Value, seen: Arrays, __: float) -> Value:
-        return seen[node] * backward(share(records[node], 0, np.ones_like(node._value)[()], {}))
+    def by_slope(node: Node, _: Value, seen: Arrays, __: float) -> Value:
+        return seen[node] * backward(share(records[node], 0, np.ones_like(node.value)[()], {}))
 
     hooks: dict[Spot, Hook] = {(WHOLE, node): lambda g, *_: backward(g) for node in graph.nodes}
     for node in graph.activations if slopes else ():
-        if records[node].op != "softmax":
-            hooks[node, records[node]._inputs[0]] = partial(by_slope, node)
+        if op_of(records[node]).elementwise:
+            hooks[node, records[node].parents[0]] = partial(by_slope, node)
     return replay.run([Mistake("", (), hooks, one("", ""))], [0.0], -1, records)

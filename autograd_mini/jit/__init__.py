@@ -1,13 +1,38 @@
-"""The compiler: tracer → program → passes → NumPy calls and native kernels. It knows no calculus.
+"""Compile a function to machine code: `ag.jit(f)`. It may call a model, `backward()` and an optimizer.
 
-`function` and `looping` are what users call. `watch` finds a function's inputs and guards, and `recording` runs
-it on tracers (`trace`, `tracer`, `lowering`, `indices`) to get a `program`. The passes are `fusion`, `planning`
-(with `layout` and `scalars`) and `delivery`. `executable` lays out the memory, `native` compiles the `kernels`,
-and `version` generates the Python that is run on each call. All but the first two load on the first call.
+A call gives the results, `.data` and leaf `.grad`s that the plain function would, up to rounding, or raises
+`JitError`. `help(ag.jit.Compiled)` has an example.
+
+The compiler knows no calculus. `capture/` runs the function on tracers and gets a `program`, `compile/` turns that
+into kernels, and `run/` calls them. All three load on the first call.
 """
 
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import ParamSpec, TypeVar
+
 from .errors import JitError
-from .function import Compiled, jit
+from .function import Compiled
 from .looping import Scan, scan
 
-__all__ = ["Compiled", "JitError", "Scan", "jit", "scan"]
+__all__ = ["Compiled", "JitError", "Scan", "scan"]
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class CallablePackage(ModuleType):
+    """`ag.jit` is this package, and can be called. A function of that name would hide the package from `import`."""
+
+    def __call__(self, function: Callable[P, R]) -> Compiled[P, R]:
+        return Compiled(function)
+
+    def __reduce__(self) -> tuple[Callable[[str], ModuleType], tuple[str]]:
+        return importlib.import_module, (self.__name__,)
+
+
+sys.modules[__name__].__class__ = CallablePackage

@@ -1,14 +1,15 @@
-"""What a trace raises."""
+"""What a trace raises, and why a compiled version may not run."""
 
 from __future__ import annotations
 
 import linecache
-import os
 import sys
 import traceback
 from typing import Any
 
-from ..context import mode
+from ..ops.user_code import is_ours
+from ..tensor.context import tracing
+from ..tensor.leaving import is_installed
 
 
 class JitError(RuntimeError):
@@ -16,7 +17,8 @@ class JitError(RuntimeError):
 
     def __init__(self, *args: object) -> None:
         super().__init__(*args)
-        if (trace := mode.get()[1]) is not None:  # The function may catch this, and go a way that it never would.
+        trace: Any = tracing()
+        if trace is not None:  # The function may catch this, and go a way that it never would.
             trace.refusal = type(self), args
 
 
@@ -32,15 +34,14 @@ class TraceFailed(Replay):
     """The function raised while it was traced. The plain one will too, and first do what came before the error."""
 
 
-def is_ours(namespace: dict[str, Any]) -> bool:
-    """Whether these globals belong to the engine, or to a package that says it can be trusted like it."""
-    package = str(namespace.get("__name__")).partition(".")[0]
-    return package == "autograd_mini" or hasattr(sys.modules.get(package), "__jit_stable__")
+class Miss:
+    """Why a compiled version did not run."""
+
+    def __init__(self, cause: str, is_shape: bool) -> None:
+        self.cause, self.is_shape = cause, is_shape
 
 
-def is_installed(file: str) -> bool:
-    """Whether a file belongs to Python itself or to an installed package."""
-    return "site-packages" in file or "dist-packages" in file or file.startswith(os.path.dirname(os.__file__))
+FAILED = Miss("a check", False)
 
 
 def is_users(namespace: dict[str, Any], own_package: str) -> bool:

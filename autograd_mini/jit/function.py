@@ -1,4 +1,4 @@
-"""`jit` and `scan`."""
+"""A compiled function: its versions, and the choice among them."""
 
 from __future__ import annotations
 
@@ -12,14 +12,16 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
-from ..context import IN_TRANSFORM, mode
-from ..memory import without_collecting
+from ..core import recording
+from ..ops.trees import tree_map
+from ..ops.values import value_of
+from ..shortcuts.allocator import without_collecting
 from ..tensor import Tensor
-from ..trees import tree_map
-from .errors import JitError, Replay, TraceFailed
+from ..tensor.context import tracing, transform
+from .errors import FAILED, JitError, Miss, Replay, TraceFailed
 
 if TYPE_CHECKING:
-    from .version import Version
+    from .run.version import Version
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -31,19 +33,24 @@ MOST_RETRACES = 25  # in a row, for reasons other than shapes
 _tracing = threading.RLock()
 
 
-class Miss:
-    """Why a compiled version did not run."""
-
-    def __init__(self, cause: str, is_shape: bool) -> None:
-        self.cause, self.is_shape = cause, is_shape
-
-
-FAILED = Miss("a check", False)
 NEVER_CALLED = Miss("the first call", True)
 
 
 class Compiled(Generic[P, R]):
-    """A function that is traced on its first call, and again when shapes or watched values change."""
+    """A function that is traced on its first call, and again when shapes or watched values change.
+
+    `ag.jit` makes one. Its results are fresh values, off the tape.
+
+    >>> w = Tensor(1.0)
+    >>> @Compiled
+    ... def step(x, d):
+    ...     w.grad = None
+    ...     ((w * x - d) ** 2).backward()
+    ...     w.data -= 0.25 * w.grad
+    >>> step(1.0, 3.0)
+    >>> print(w.data)
+    2.0
+    """
 
     def __init__(self, function: Callable[P, R]) -> None:
         if not callable(function):
@@ -62,8 +69,7 @@ class Compiled(Generic[P, R]):
         return result  # type: ignore[no-any-return]
 
     def _look_further(self, miss: Miss, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        level, trace, _ = mode.get()
-        if trace is not None or level == IN_TRANSFORM:  # Whoever is outside needs to see our ops.
+        if is_watched():
             return self.function(*args, **kwargs)
         result: Any = miss if miss is FAILED else self._try_versions(args, kwargs)
         surprise = None
@@ -98,8 +104,8 @@ class Compiled(Generic[P, R]):
         self.latest = version.call
 
     def _compile(self, miss: Miss, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        from .recording import record
-        from .version import Version
+        from .capture.recording import record
+        from .run.version import Version
 
         if self.retraces >= MOST_RETRACES and not miss.is_shape:
             self.retraces = 0
@@ -132,27 +138,15 @@ class Compiled(Generic[P, R]):
         return self if instance is None else types.MethodType(self, instance)
 
     def __reduce__(self) -> Any:
-        return jit, (self.function,)
+        return Compiled, (self.function,)
 
 
 def _fresh(x: Any) -> Any:
-    return x.detach() if isinstance(x, Tensor) else x.copy() if isinstance(x, np.ndarray) else x
+    if isinstance(x, Tensor):
+        return Tensor.holding(value_of(x)).named(x.name)
+    return x.copy() if isinstance(x, np.ndarray) else x
 
 
-def jit(function: Callable[P, R]) -> Compiled[P, R]:
-    """Compile a function to machine code. It may call a model, `backward()` and an optimizer.
-
-    A call gives the results, `.data` and leaf `.grad`s that the plain function would, up to rounding, or
-    raises `JitError`. Results are fresh values, off the tape.
-
-    >>> w = Tensor(1.0)
-    >>> @jit
-    ... def step(x, d):
-    ...     w.grad = None
-    ...     ((w * x - d) ** 2).backward()
-    ...     w.data -= 0.25 * w.grad
-    >>> step(1.0, 3.0)
-    >>> print(w.data)
-    2.0
-    """
-    return Compiled(function)
+def is_watched() -> bool:
+    """Whether a trace or a transform is under way, which needs to see the ops of the plain function."""
+    return tracing() is not None or (transform.get() is not None and recording.get())

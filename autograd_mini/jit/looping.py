@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..context import mode
 from ..ops import asarray, stack
-from ..tensor import Tensor, value_of
-from ..trees import leaves, refill
-from .function import Compiled
+from ..ops.trees import leaves, refill
+from ..ops.values import value_of
+from ..tensor import Tensor
+from .function import Compiled, is_watched
 
 if TYPE_CHECKING:
-    from .version import Version
+    from .run.version import Version
 
 SLICE = 0.05  # Seconds in native code between chances for Ctrl-C.
 
@@ -50,8 +50,8 @@ class Scan:
             raise ValueError(
                 f"scan needs arrays whose first axes have one length, 1 or more. The shapes are: {shapes}."
             )
-        (length,), (level, trace, _) = lengths, mode.get()
-        if trace is not None or level > 1:
+        (length,) = lengths
+        if is_watched():
             results = [self.step(*(x[i] for x in sequences), **shared) for i in range(length)]
             return refill(results[0], [stack(column) for column in zip(*map(leaves, results))])
 

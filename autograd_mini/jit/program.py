@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..values import Shape
+from ..core import Shape
 
 VIEWS = frozenset({"view", "reshape"})
 FREE = VIEWS | {"input", "const"}  # Nothing runs for these.
@@ -40,6 +40,12 @@ class Named(NamedTuple):
 
     def __repr__(self) -> str:
         return self.name
+
+
+def basic_view(index: tuple[object, ...]) -> Named:
+    """Ends in an ellipsis, so that even one element comes as a view."""
+    full = index if any(item is ... for item in index) else (*index, ...)
+    return Named("slice", lambda x: x[full], repr(index))
 
 
 class Node:

@@ -1,24 +1,11 @@
-"""The ops, one file a family."""
+"""The ops. They need only the core.
+
+`primitives/` has those with a rule of their own, and `composed/` the functions that are written with those.
+`definition.py` says how an op is made and called.
+"""
 
 from . import linalg
-from .activations import elu, gelu, leaky_relu, log_sigmoid, relu, sigmoid, silu, softplus, tanh
-from .arithmetic import (
-    abs,
-    add,
-    cbrt,
-    divide,
-    mod,
-    multiply,
-    negative,
-    positive,
-    power,
-    reciprocal,
-    remainder,
-    sqrt,
-    square,
-    subtract,
-)
-from .assembly import (
+from .composed.assembly import (
     append,
     array_split,
     column_stack,
@@ -37,14 +24,9 @@ from .assembly import (
     vsplit,
     vstack,
 )
-from .indexing import At as At
-from .indexing import Scattered as Scattered
-from .indexing import flip, getitem, sort, take, take_along_axis
-from .linalg import cholesky, det, dot, inv, linear, matmul, matrix_power, multi_dot, slogdet, solve
-from .logarithms import exp, exp2, expm1, log, log1p, log2, log10
-from .logits import log_softmax, logaddexp, logsumexp, softmax
-from .norms import norm
-from .products import (
+from .composed.axes import atleast_1d, atleast_2d, expand_dims, matrix_transpose, moveaxis, ravel, squeeze, swapaxes
+from .composed.picking import flip, sort, take, take_along_axis
+from .composed.products import (
     convolve,
     cross,
     diag,
@@ -60,31 +42,33 @@ from .products import (
     vdot,
     vecdot,
 )
-from .reductions import Axis as Axis
-from .reductions import cumprod, cumsum, max, mean, min, prod, sum
-from .saturation import is_probability, is_saturated, surely_between
-from .saturation import remember_sum as remember_sum
-from .selection import clip, maximum, minimum, nan_to_num, where
-from .shapes import (
-    asarray,
-    astype,
-    atleast_1d,
-    atleast_2d,
-    broadcast_to,
-    concatenate,
-    copy,
-    expand_dims,
-    matrix_transpose,
-    moveaxis,
-    ravel,
-    reshape,
-    squeeze,
-    stack,
-    swapaxes,
-    transpose,
+from .composed.statistics import average, cov, diff, interp, median, nanmean, nansum, polyval, ptp, trapezoid
+from .linalg import cholesky, det, dot, inv, linear, matmul, matrix_power, multi_dot, norm, slogdet, solve
+from .primitives.activations import elu, gelu, leaky_relu, log_sigmoid, relu, sigmoid, silu, softplus, tanh
+from .primitives.arithmetic import (
+    abs,
+    add,
+    cbrt,
+    divide,
+    mod,
+    multiply,
+    negative,
+    positive,
+    power,
+    reciprocal,
+    remainder,
+    sqrt,
+    square,
+    subtract,
 )
-from .statistics import average, cov, diff, interp, median, nanmean, nansum, polyval, ptp, std, trapezoid, var
-from .trigonometry import (
+from .primitives.indexing import getitem
+from .primitives.logarithms import exp, exp2, expm1, log, log1p, log2, log10
+from .primitives.logits import log_softmax, logaddexp, logsumexp, softmax
+from .primitives.reductions import cumprod, cumsum, max, mean, min, prod, sum
+from .primitives.selection import clip, maximum, minimum, nan_to_num, where
+from .primitives.shapes import asarray, astype, broadcast_to, concatenate, copy, reshape, stack, transpose
+from .primitives.spreads import std, var
+from .primitives.trigonometry import (
     arccos,
     arccosh,
     arcsin,
@@ -101,6 +85,8 @@ from .trigonometry import (
     sinh,
     tan,
 )
+from .probabilities import is_probability, is_saturated
+from .values import surely_between
 
 __all__ = [
     "abs",

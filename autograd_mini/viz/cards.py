@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..values import Value
-from . import look, printing
+from ..core import Value
+from ..notation import printing
+from ..notation.printing import Formula, join, partial
+from . import look
 from .look import ALARM, FAINT, GRADIENT, GRADIENT_FILL, INK, LARGE, SMALL, VALUE, cell, span, table
 from .picture import Card, Picture, Wire
-from .printing import Formula, join, partial
 
 PAD = 5
 NARROWEST = 90

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..tensor import Tensor
-from ..variables import callers_variables
+from ..tensor.variables import callers_variables
 from . import dot, layout, look
 from .reading import Reader
 

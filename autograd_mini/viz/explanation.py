@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from ..notation import latex
+from ..notation.printing import Formula, join, name
 from ..tensor import Tensor
-from ..variables import callers_variables
-from . import dot, latex, look, page, paths
+from ..tensor.variables import callers_variables
+from . import dot, look, page, paths
 from .drawing import FORMATS, Drawing, checked_path
 from .picture import Picture
-from .printing import Formula, join, name
 from .reading import Reader
 from .steps import Step, backward_steps, equation, forward_step, gradient_of, numbers, words
 
@@ -59,7 +60,7 @@ class Explanation:
         sections.append(("Gradients", [equation(gradient_of(c, picture), numbers(c.gradient)) for c in self._ends]))
         notes = [f"{card.name}: {mark}" for card in picture.cards for mark in (*card.marks, *card.backward_marks)]
         notes += [
-            f"{card.name}: computed from the logits {card.logits} in one step, as the probability is too near 0 or 1"
+            f"{card.name}: computed from the logits {card.logits}, as the probability is too near 0 or 1"
             for card in picture.cards
             if card.logits
         ]
@@ -149,9 +150,9 @@ def explain(
     """
     if wrt is not None and not isinstance(wrt, Tensor):
         raise TypeError(f"wrt must be one Tensor, not {type(wrt).__name__}. Pass the tensor itself, as in wrt=w.")
-    if wrt is not None and not wrt._requires_grad:
+    if wrt is not None and not wrt.requires_grad:
         raise ValueError("wrt has requires_grad=False, so no gradient goes to it. Make it with ag.Tensor(value).")
-    if isinstance(t, Tensor) and not t._requires_grad:
+    if isinstance(t, Tensor) and not t.requires_grad:
         raise ValueError(
             "This tensor is not on the tape, so it has no backward pass: it was made under no_grad, returned by "
             "jit, detached, or computed from constants alone. Compute it again from ag.Tensor inputs."

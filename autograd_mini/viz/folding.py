@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ..tensor import Tensor
+from ..core import Node, Value
 
 LONGEST_PERIOD = 100
 LONGEST_FORMULA = 10  # ops
@@ -25,8 +25,8 @@ LONGEST_FORMULA = 10  # ops
 class Source:
     """A leaf or a constant array, and the first and last places on the tape where it is used."""
 
-    x: Any
-    value: Any
+    x: Node
+    value: Value
     first: int
     last: int
 
@@ -50,12 +50,12 @@ class Plan:
     inside: dict[int, list[Source]]  # By the start of the block that hides them.
 
 
-def sources_of(nodes: list[Tensor], variables: dict[int, str]) -> list[Source]:
+def sources_of(nodes: list[Node], variables: dict[int, str]) -> list[Source]:
     """What the records start from. A constant number is not among them: it is written into the formula."""
     sources: dict[int, Source] = {}
     for place, node in enumerate(nodes):
-        for x, value in zip(node._inputs, node._args):
-            if (not isinstance(x, Tensor) or x._op is None) and not is_number(x, value, variables):
+        for x, value in zip(node.parents, node.args):
+            if x.op is None and not is_number(x, value, variables):
                 if (source := sources.get(id(x))) is None:
                     sources[id(x)] = Source(x, value, place, place)
                 else:
@@ -63,20 +63,18 @@ def sources_of(nodes: list[Tensor], variables: dict[int, str]) -> list[Source]:
     return list(sources.values())
 
 
-def is_number(x: Any, value: Any, variables: dict[int, str]) -> bool:
+def is_number(x: Node, value: Value, variables: dict[int, str]) -> bool:
     """Whether an input is a scalar constant that nobody has named."""
     if getattr(value, "ndim", 0):
         return False
-    return not isinstance(x, Tensor) or not (x._requires_grad or x.name or id(x) in variables)
+    return not (x.requires_grad or x.name or id(x) in variables)
 
 
-def plan(
-    nodes: list[Tensor], sources: list[Source], variables: dict[int, str], limit: int, keep: Tensor | None
-) -> Plan:
+def plan(nodes: list[Node], sources: list[Source], variables: dict[int, str], limit: int, keep: Node | None) -> Plan:
     """At most `limit` cards, with `keep` on one of them."""
     if len(nodes) + len(sources) <= limit:
         return Plan([Block(i, i + 1, path=node.path) for i, node in enumerate(nodes)], sources, [], {})
-    folder = Folder(nodes, sources, limit - 2 * (keep is not None and keep._op is not None), keep)
+    folder = Folder(nodes, sources, limit - 2 * (keep is not None and keep.op is not None), keep)
     for depth in range(max(len(node.path) for node in nodes), 0, -1):
         if not folder.fits():
             folder.fold_modules(depth)
@@ -93,7 +91,7 @@ def plan(
 class Folder:
     """The blocks so far: where each starts, and the folded ones among them."""
 
-    def __init__(self, nodes: list[Tensor], sources: list[Source], limit: int, keep: Tensor | None) -> None:
+    def __init__(self, nodes: list[Node], sources: list[Source], limit: int, keep: Node | None) -> None:
         self.nodes, self.sources, self.limit, self.keep = nodes, sources, limit, keep
         self.starts = list(range(len(nodes)))
         self.folds: dict[int, Block] = {}
@@ -144,10 +142,10 @@ class Folder:
             return
         users = defaultdict(list)
         for place, node in enumerate(self.nodes):
-            for x in node._inputs:
+            for x in node.parents:
                 users[id(x)].append(place)
 
-        def is_named(node: Tensor) -> bool:
+        def is_named(node: Node) -> bool:
             return bool(node.name) or id(node) in variables or node is self.keep or len(users[id(node)]) != 1
 
         folds, alone = [], set(self.starts) - set(self.folds)
@@ -191,14 +189,14 @@ class Folder:
 
     def _kind(self, start: int) -> Any:
         fold = self.folds.get(start)
-        return self.nodes[start]._op if fold is None else (fold.stop - start, self.nodes[fold.stop - 1]._op)
+        return self.nodes[start].op if fold is None else (fold.stop - start, self.nodes[fold.stop - 1].op)
 
     def _repeat(self, body: list[int], start: int, stop: int, rounds: int) -> Block:
         first, last = self.block(start), self.block(self.starts[bisect_right(self.starts, stop - 1) - 1])
         if len(body) == 1 and first.kind == "module":
             what = first.title if first.title == last.title else f"{first.title} … {last.title}"
         elif len(body) <= 3 and not any(place in self.folds for place in body):
-            what = ", ".join(str(self.nodes[place].op) for place in body)
+            what = ", ".join(op.name for place in body if (op := self.nodes[place].op))
         else:
             what = f"{(stop - start) // rounds:,} ops"
         return Block(start, stop, f"{what}  × {rounds:,}", common(first.path, last.path))
@@ -214,7 +212,7 @@ class Folder:
         return Block(start, stop, f"{stop - start:,} ops", common(self.nodes[start].path, self.nodes[stop - 1].path))
 
     def finish(self) -> Plan:
-        if self.keep is not None and self.keep._op is not None:
+        if self.keep is not None and self.keep.op is not None:
             place = next(i for i, node in enumerate(self.nodes) if node is self.keep)
             fold = self.block(self.starts[bisect_right(self.starts, place) - 1])
             if place + 1 < fold.stop:  # A fold shows its last result, so cut it there.
@@ -231,14 +229,14 @@ class Folder:
         return Plan([self.block(start) for start in self.starts], shown, pooled, inside)
 
 
-def census(nodes: list[Tensor]) -> str:
+def census(nodes: list[Node]) -> str:
     """The commonest ops of a fold."""
-    counts = Counter(node._op for node in nodes).most_common(4)
+    counts = Counter(node.op for node in nodes).most_common(4)
     return ", ".join([f"{n:,} {op.name}" for op, n in counts[:3] if op is not None] + ["…"] * (len(counts) > 3))
 
 
 def _in_model(source: Source) -> bool:
-    return isinstance(source.x, Tensor) and source.x._requires_grad and bool(source.x.path)
+    return source.x.requires_grad and bool(source.x.path)
 
 
 def common(a: tuple[str, ...], b: tuple[str, ...]) -> tuple[str, ...]:

@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from typing import Any
 
-import numpy as np
-
-from ..tensor import Tensor
+from ..core import Node
 from .folding import Source
 from .look import subscript, visible
 
@@ -16,7 +13,7 @@ from .look import subscript, visible
 class Names:
     """Gives each tensor or constant array a name that no other on the tape has, however much of it is folded."""
 
-    def __init__(self, variables: dict[int, str], sources: list[Source], nodes: list[Tensor], output: Tensor) -> None:
+    def __init__(self, variables: dict[int, str], sources: list[Source], nodes: list[Node], output: Node) -> None:
         self.variables, self.output = variables, output
         self.given: dict[int, str] = {}
         self.taken: set[str] = set()
@@ -25,7 +22,7 @@ class Names:
         self.copies: dict[str, int] = {}
         self.layers = _layer_numbers(source.x for source in sources)
         for x in [*(source.x for source in sources), *nodes]:  # The user's names first, so that ours make way.
-            if name := (isinstance(x, Tensor) and x.name) or variable_for(x, variables):
+            if name := x.name or variables.get(id(x)):
                 self._give(x, visible(name))
         for source in sources:
             if id(source.x) not in self.given:
@@ -34,13 +31,13 @@ class Names:
             if id(node) not in self.given:
                 self._give(node, self._for_result(node))
 
-    def of(self, x: Any) -> str:
+    def of(self, x: Node) -> str:
         return self.given[id(x)]
 
-    def gradient(self, x: Any) -> str:
+    def gradient(self, x: Node) -> str:
         return self.deltas.get(id(x), f"∇{self.of(x)}")
 
-    def _give(self, x: Any, name: str) -> None:
+    def _give(self, x: Node, name: str) -> None:
         unique = name
         while unique in self.taken:
             copies = self.copies[name] = self.copies.get(name, 1) + 1
@@ -50,11 +47,11 @@ class Names:
         if name[0] == "u" and (layer := self._layer(x)) and name == f"u{layer}":
             self.deltas[id(x)] = f"δ{unique[1:]}"
 
-    def _for_source(self, x: Any, user: Tensor) -> str:
+    def _for_source(self, x: Node, user: Node) -> str:
         if x is self.output:
             return "y"
-        if not isinstance(x, Tensor) or not x._requires_grad:
-            if user.op == "linear" and user._inputs[0] is x:
+        if not x.requires_grad:
+            if is_layer(user) and user.parents[0] is x:
                 return self._numbered("x", bare=True)
             return self._numbered("d", bare=True) if is_loss(user) else self._numbered("c")
         if not x.path:
@@ -62,19 +59,23 @@ class Names:
         name = {"weight": "W", "bias": "b"}.get(x.path[-1], visible(x.path[-1]).replace(" ", "_"))
         return name if name[-1:].isdigit() else name + self.layers.get(x.path[:-1], "") or self._numbered("v")
 
-    def _for_result(self, x: Tensor) -> str:
+    def _for_result(self, x: Node) -> str:
         if self.layers and (layer := self._layer(x)):
             return f"u{layer}"
-        if self.layers and len(x._inputs) == 1 and (layer := self._layer(x._inputs[0])) and x.shape == x._args[0].shape:
+        if (
+            self.layers
+            and len(x.parents) == 1
+            and (layer := self._layer(x.parents[0]))
+            and x.value.shape == x.args[0].shape
+        ):
             return f"z{layer}"
         if x is self.output:
             return self._numbered("E" if is_loss(x) else "y" if "y" not in self.taken else "out", bare=True)
         return self._numbered("v")
 
-    def _layer(self, x: Any) -> str:
+    def _layer(self, x: Node) -> str:
         """The subscript of the layer whose weighted sum `x` is, if it is one."""
-        weight = x._inputs[1] if isinstance(x, Tensor) and x.op == "linear" and x._inputs[1:] else None
-        return self.layers.get(weight.path[:-1], "") if isinstance(weight, Tensor) and weight._op is None else ""
+        return self.layers.get(x.parents[1].path[:-1], "") if is_layer(x) and x.parents[1].op is None else ""
 
     def _numbered(self, letter: str, bare: bool = False) -> str:
         name = letter if bare else ""
@@ -84,23 +85,22 @@ class Names:
         return name
 
 
-def variable_for(x: Any, variables: dict[int, str]) -> str | None:
-    base: Any = x.base if type(x) is np.ndarray else None  # A layer makes one sample into a row.
-    return variables.get(id(x)) or (variables.get(id(base)) if base is not None and np.size(base) == x.size else None)
-
-
-def _layer_numbers(leaves: Iterable[Any]) -> dict[tuple[str, ...], str]:
+def _layer_numbers(leaves: Iterable[Node]) -> dict[tuple[str, ...], str]:
     """A subscript for each module with parameters: its own number in a plain stack of layers, else its turn."""
-    paths = list(dict.fromkeys(x.path[:-1] for x in leaves if isinstance(x, Tensor) and x.path[1:]))
+    paths = list(dict.fromkeys(x.path[:-1] for x in leaves if x.path[1:]))
     numbers = [match[1] for path in paths if (match := re.fullmatch(r"layer (\d+)", "/".join(path)))]
     return {path: subscript(numbers[i] if len(numbers) == len(paths) else i + 1) for i, path in enumerate(paths)}
 
 
-def is_loss(node: Tensor) -> bool:
-    return str(node.op).endswith(("error", "entropy", "loss"))
+def is_loss(node: Node) -> bool:
+    return node.op is not None and node.op.loss
 
 
-def likely_parameters(leaves: dict[Tensor, str]) -> set[Tensor]:
+def is_layer(node: Node) -> bool:
+    return node.op is not None and node.op.product == "x Wᵀ"
+
+
+def likely_parameters(leaves: dict[Node, str]) -> set[Node]:
     """The leaves that belong to a model, or that are called what weights and biases are called."""
     weights = {x for x, name in leaves.items() if x.path or re.match(r"(?i)w(?![a-z]{3})|weight|θ|theta", name)}
     biases = {x for x, name in leaves.items() if re.match(r"b(?![a-z]{2})|bias", name)}

@@ -7,11 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..backward import pull_back
-from ..tensor import Tensor
-from ..values import Value
+from ..core import Node, Value
 from . import look
-from .reading import Reader, dense, differentiable_inputs, side_of
+from .reading import Reader, differentiable_inputs, side_of
 
 MOST_SHOWN = 6
 MOST_COUNTED = 10**18
@@ -32,12 +30,12 @@ class Trail:
     """A path so far, linked backwards, so that extending it copies nothing."""
 
     g: Value
-    at: Tensor
+    at: Node
     through: int  # Which of the previous tensor's shares it follows.
     previous: Trail | None
 
 
-def routes(reader: Reader, wrt: Tensor) -> tuple[int, list[Route]]:
+def routes(reader: Reader, wrt: Node) -> tuple[int, list[Route]]:
     """How many paths there are, and the largest few.
 
     Each tensor passes on only its largest trails, so the work is linear although the paths may be past
@@ -45,17 +43,17 @@ def routes(reader: Reader, wrt: Tensor) -> tuple[int, list[Route]]:
     """
     leads_there = {wrt}
     for node in reader.nodes:
-        if any(isinstance(x, Tensor) and x in leads_there for x in node._inputs):
+        if not leads_there.isdisjoint(node.parents):
             leads_there.add(node)
     counts, trails = {reader.output: 1}, {reader.output: [Trail(reader.seed, reader.output, 0, None)]}
     has_nan = wrt in reader.grads and bool(np.isnan(reader.grads[wrt]).any())
+    has_nan = has_nan or not all(np.isfinite(reader.grads.get(node, 0)).all() for node in reader.probabilities)
     for node in reversed(reader.nodes):
         if node is wrt or node not in trails:
             continue
         count = counts.pop(node)
         for rank, trail in enumerate(trails.pop(node)):
-            for through, (x, g) in enumerate(pull_back(node, trail.g, leads_there)):
-                g = dense(g)
+            for through, (x, g) in enumerate(reader.local_shares(node, trail.g, leads_there)):
                 if not has_nan and np.isnan(g).any():  # Then it is in elements that were never used.
                     g = np.where(np.isnan(g), 0, g)[()]
                 if rank == 0:
@@ -73,7 +71,7 @@ def _size(trail: Trail) -> float:
     return look.norm(trail.g) if trail.g.ndim else abs(float(trail.g))
 
 
-def _route(last: Trail, reader: Reader, leads_there: set[Tensor]) -> Route:
+def _route(last: Trail, reader: Reader, leads_there: set[Node]) -> Route:
     trails = [last]
     while (previous := trails[-1].previous) is not None:
         trails.append(previous)
@@ -87,14 +85,15 @@ def _route(last: Trail, reader: Reader, leads_there: set[Tensor]) -> Route:
             names.append(name)
             sides.append("" if name == "…" else _side(trail, leads_there))
     factors = []
-    if "…" not in names and not any(trail.at.ndim for trail in trails):
+    if "…" not in names and not any(trail.at.value.ndim for trail in trails):
         for before, trail in itertools.pairwise(trails):
-            factors.append(float(dense(pull_back(before.at, before.at.dtype.type(1), leads_there)[trail.through][1])))
+            shares = reader.local_shares(before.at, before.at.value.dtype.type(1), leads_there)
+            factors.append(float(shares[trail.through][1]))
     return Route(tuple(names), tuple(factors), np.array(last.g)[()], tuple(sides))
 
 
-def _side(trail: Trail, leads_there: set[Tensor]) -> str:
+def _side(trail: Trail, leads_there: set[Node]) -> str:
     if trail.previous is None:
         return ""
     node = trail.previous.at
-    return side_of(node, [i for i in differentiable_inputs(node) if node._inputs[i] in leads_there][trail.through])
+    return side_of(node, [i for i in differentiable_inputs(node) if node.parents[i] in leads_there][trail.through])

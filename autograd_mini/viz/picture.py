@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..values import Value
-from .printing import Formula
+from ..core import Value
+from ..notation.printing import Formula
+
+# An array, or None where the kind of card or of picture says so. A type checker cannot follow that.
+Numbers: TypeAlias = Value | Any
 
 
 @dataclass(eq=False)
@@ -17,9 +21,9 @@ class Card:
     number: int
     role: str  # "input", "parameter", "result" or "fold"
     name: str
-    value: Value  # None on the card for inputs that have no card of their own.
+    value: Numbers  # None on the card for inputs that have no card of their own.
     gradient_name: str = ""
-    gradient: Value = None
+    gradient: Numbers = None
     formula: Formula | None = None
     worked: Formula | None = None  # The formula with its numbers put in.
     path: tuple[str, ...] = ()
@@ -39,7 +43,7 @@ class Wire:
     number: int
     source: int
     target: int
-    share: Value = None  # None if no gradient comes back, or if it goes to something that a fold hides.
+    share: Numbers = None  # None if no gradient comes back, or if it goes to something that a fold hides.
     local: float | None = None  # ∂target/∂source, between scalars.
     formula: Formula | None = None  # Of `local` if there is one, and else of `share`.
     side: str = ""  # Which use of the source it is, where ∂target/∂source alone could mean several things.

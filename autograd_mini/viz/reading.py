@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Container, Iterable
 
 import numpy as np
 
-from .. import faults, ops, unused
-from ..backward import Gradients, Pull, Shares, pull_back, seed_for, sweep
-from ..context import mode
+from ..core import CONSTANT, Node, Pull, Shares, Value, pull_back
+from ..notation import formulas
+from ..notation.printing import Formula, printed
+from ..notation.symbols import Symbol, named, symbol
+from ..ops.primitives.indexing import take_elements
+from ..ops.values import Data
+from ..safety import saturation
+from ..safety.passes import BackwardPass, Gradients
+from ..safety.variants import variant
+from ..shortcuts.gathering import Totals
 from ..tensor import Tensor
-from ..values import Value
-from . import folding, formulas, look
+from ..tensor.backward import seed_for, used_in
+from ..tensor.context import tracing
+from . import folding, look
+from .fusing import Fused
 from .names import Names, likely_parameters
 from .picture import Card, Picture, Wire
-from .printing import Formula, printed
-from .symbols import Symbol, named, symbol
 from .tidying import TidyTape
 
 MOST_CARDS = 600  # With a box on each wire that is near 2,000 nodes, past which layout slows sharply.
@@ -26,7 +31,7 @@ WIDEST = 24  # An op with more inputs than this gets one wire from each card, as
 
 
 class Reader:
-    """Builds `picture`. Unlike the picture it holds tensors, so it is dropped when the picture is done."""
+    """Builds `picture`. Unlike the picture it holds the tape, so it is dropped when the picture is done."""
 
     def __init__(
         self,
@@ -35,19 +40,19 @@ class Reader:
         max_cards: int | None,
         *,
         gradients: bool = True,
-        grad: Any = None,
+        grad: Data | None = None,
         parameters: Iterable[Tensor] | None = None,
         keep: Tensor | None = None,
     ) -> None:
         _check(output, max_cards, grad)
         with np.errstate(all="ignore"):
-            self.tape = TidyTape(output, variables, keep)  # Kept, since `variables` has the ids of its records.
+            self.tape = TidyTape(output.current().node, variables, None if keep is None else keep.current().node)
         self.output, self.nodes, self.keep = self.tape.output, self.tape.nodes, self.tape.keep
         sources = folding.sources_of(self.nodes, variables)
         if not self.nodes:
-            sources.append(folding.Source(output, output._read(), 0, 0))
+            sources.append(folding.Source(self.output, output.snapshot, 0, 0))
         if keep is not None:
-            self._check_keep(keep, sources)
+            self._check_keep(sources)
         size = len(self.nodes) + len(sources)
         if min(size, max_cards or size) > MOST_CARDS:
             raise ValueError(
@@ -57,25 +62,21 @@ class Reader:
         self.plan = folding.plan(self.nodes, sources, variables, max_cards or size, self.keep)
         self.names = Names(variables, sources, self.nodes, self.output)
         self.cards: list[Card] = []
-        self.subjects: list[Any] = []  # The tensor or array that each card shows.
+        self.subjects: list[Node] = []  # The node that each card shows.
         self.card_of: dict[int, int] = {}  # By `id`, for everything on the tape.
         self.wires: list[Wire] = []
         self.wire_at: dict[tuple[int, int, int], Wire] = {}
         self.grads: Gradients = {}
+        self.probabilities = saturation.probabilities_behind(filter(saturation.is_saturated_log, self.nodes))
         with np.errstate(all="ignore"):
-            self._add_cards(parameters)
+            self._add_cards(None if parameters is None else {t.node for t in parameters})
             self._add_wires()
             self.picture = Picture(self.cards, self.wires, None, self._folded(size))
-            if gradients and output._requires_grad:
+            if gradients and output.requires_grad:
                 self._differentiate(grad)
             self._mark()
 
-    def _check_keep(self, keep: Tensor, sources: list[folding.Source]) -> None:
-        if any(isinstance(node._op, formulas.Fused) and keep in set(node._op.bypassed) for node in self.nodes):
-            raise ValueError(
-                "wrt is a probability so near 0 or 1 that its log was computed from the logits, and the gradient "
-                "goes straight to those. Pass the logits as wrt: the input of the sigmoid or softmax."
-            )
+    def _check_keep(self, sources: list[folding.Source]) -> None:
         if not any(self.keep is x for x in (*self.nodes, *(source.x for source in sources))):
             raise ValueError(
                 "The result does not depend on wrt. Pass the very tensor that it was computed from, not a slice "
@@ -84,65 +85,73 @@ class Reader:
 
     # ---- Forward
 
-    def _add_cards(self, parameters: Iterable[Tensor] | None) -> None:
+    def _add_cards(self, parameters: set[Node] | None) -> None:
         plan, names = self.plan, self.names
         leaves = {}
         for source in plan.shown:
             name = names.of(source.x)
             self._add(source.x, "input", name, source.value)
-            if isinstance(source.x, Tensor) and source.x._requires_grad:
+            if source.x.requires_grad:
                 leaves[source.x] = name
                 self.cards[-1].path = source.x.path[:-1]
-        for x in likely_parameters(leaves) if parameters is None else set(parameters) & set(leaves):
+        for x in likely_parameters(leaves) if parameters is None else parameters & set(leaves):
             self.cards[self.card_of[id(x)]].role = "parameter"
         if plan.pooled:
-            pool = self._add(None, "input", f"{len(plan.pooled):,} more inputs", None)
+            pool = self._add(CONSTANT, "input", f"{len(plan.pooled):,} more inputs", None)
             self.card_of.update({id(source.x): pool.number for source in plan.pooled})
         for block in plan.blocks:
             records, hidden = self.nodes[block.start : block.stop], plan.inside.get(block.start, [])
             last = records[-1]
             spelt = not block.title or block.kind == "formula" or (block.kind == "module" and len(records) <= 3)
             formula = printed(self._expression(last, records)) if spelt else None
-            card = self._add(last, "fold" if block.title else "result", names.of(last), last._value)
+            card = self._add(last, "fold" if block.title else "result", names.of(last), last.value)
             card.formula, card.path, card.title = formula, block.path, look.visible(block.title)
-            if not block.title and not any(map(np.ndim, last._args)):
+            if not block.title and not any(map(np.ndim, last.args)):
                 card.worked = self._worked(last)
-            if isinstance(last._op, formulas.Fused):
-                card.logits = ", ".join(names.of(last._inputs[i]) for i in differentiable_inputs(last)[:3])
+            if isinstance(last.op, Fused):
+                card.logits = ", ".join(names.of(last.parents[i]) for i in differentiable_inputs(last)[:3])
+            elif saturation.is_saturated_log(last):
+                squashes = [x for x, p in saturation.probabilities_behind([last]).items() if p.op.squash]
+                card.logits = ", ".join(names.of(x.parents[0]) for x in squashes[:3])
             if block.kind == "formula":
                 card.title, card.contents = "", block.title
             elif block.title and not spelt and "×" not in block.title:
                 card.contents = folding.census(records)
             self.card_of.update(dict.fromkeys(map(id, [*records, *(source.x for source in hidden)]), card.number))
 
-    def _worked(self, node: Tensor) -> Formula | None:
+    def _worked(self, node: Node) -> Formula | None:
         """The formula in numbers, unless rounding them would make it false, as in 1 − 1 = 0.0001."""
         numbers = [
             value if folding.is_number(x, value, self.names.variables) else look.rounded(value)
-            for x, value in zip(node._inputs, node._args)
+            for x, value in zip(node.parents, node.args)
         ]
-        if node._op in (ops.add, ops.subtract) and not np.isclose(node._op(*numbers), node._value, 0.1, 0, True):
-            return None
+        op = node.op
+        if op is not None and (op.additive or op.logarithm) and op.elementwise:
+            usual = np.log(op.logarithm.shift + numbers[0]) / op.logarithm.divisor if op.logarithm else None
+            given = op.forward(*map(np.float64, numbers), **node.options) if usual is None else usual
+            if not np.isclose(given, node.value, 0.1, 0, True):
+                return None
         return printed(formulas.forward(node, list(map(symbol, numbers))))
 
-    def _add(self, x: Any, role: str, name: str, value: Value) -> Card:
-        card = Card(len(self.cards), role, name, value, "" if x is None else self.names.gradient(x))
+    def _add(self, x: Node, role: str, name: str, value: Value | None) -> Card:
+        card = Card(len(self.cards), role, name, value, "" if x is CONSTANT else self.names.gradient(x))
         self.cards.append(card)
         self.subjects.append(x)
-        self.card_of[id(x)] = card.number
+        if x is not CONSTANT:
+            self.card_of[id(x)] = card.number
         return card
 
-    def _expression(self, node: Tensor, records: list[Tensor]) -> Symbol:
+    def _expression(self, node: Node, records: list[Node]) -> Symbol:
         """The formula of `node`, with those of the other `records` written into it."""
         inputs = self._symbols(node, skip=records)
-        for i, x in enumerate(node._inputs):
+        for i, x in enumerate(node.parents):
             if any(x is record for record in records):
                 inputs[i] = self._expression(x, records)
         return formulas.forward(node, inputs)
 
-    def _symbols(self, node: Tensor, skip: Iterable[Tensor] = ()) -> list[Symbol]:
+    def _symbols(self, node: Node, skip: Iterable[Node] = ()) -> list[Symbol]:
         symbols, unnamed = [], set(map(id, skip))
-        for x, value in zip(node._inputs, node._args):
+        for x, value in zip(node.parents, node.args):
             if folding.is_number(x, value, self.names.variables):
                 symbols.append(symbol(value))
             else:
@@ -153,7 +162,7 @@ class Reader:
         for block in reversed(self.plan.blocks):
             target = self.card_of[id(self.nodes[block.start])]
             for node in self.nodes[block.start : block.stop]:
-                for i, x in enumerate(node._inputs):
+                for i, x in enumerate(node.parents):
                     key = self._key(node, target, i, x)
                     if key is not None and key not in self.wire_at:
                         wire = self.wire_at[key] = Wire(len(self.wires), key[0], target)
@@ -165,14 +174,14 @@ class Reader:
                 "Lower max_cards, to fold more of it."
             )
 
-    def _key(self, node: Tensor, target: int, i: int, x: Any) -> tuple[int, int, int] | None:
+    def _key(self, node: Node, target: int, i: int, x: Node) -> tuple[int, int, int] | None:
         """Which wire input `i` of `node` travels along. Several uses share one if it ends in −1 or −2."""
         source = self.card_of.get(id(x), target)
         if source == target:
             return None
         if self.subjects[source] is not x:
             return source, target, -2
-        return source, target, -1 if self.cards[target].role == "fold" or len(node._inputs) > WIDEST else i
+        return source, target, -1 if self.cards[target].role == "fold" or len(node.parents) > WIDEST else i
 
     def _folded(self, size: int) -> str:
         folds = [block for block in self.plan.blocks if block.title]
@@ -186,46 +195,58 @@ class Reader:
 
     # ---- Backward
 
-    def _differentiate(self, grad: Any) -> None:
+    def _differentiate(self, grad: Data | None) -> None:
         output, name = self.output, self.cards[-1].name
-        summed = grad is None and output.size != 1
-        self.seed = seed_for(output, np.ones(output.shape) if summed else grad)
+        summed = grad is None and output.value.size != 1
+        self.seed = seed_for(output.value, np.ones(output.value.shape) if summed else grad)
         self.picture.objective = f"Σ{name}" if summed else name if grad is None else "objective"
-        self.grads = sweep(self.nodes, output, self.seed, self._watching(pull_back))
-        if faults.has_nan(self.grads, None):  # As in `backward`: it may come from elements that were never used.
-            self.grads = sweep(self.nodes, output, self.seed, self._watching(unused.careful(None, on_tape=False)))
+        one_pass = BackwardPass(output)
+        self.grads = one_pass.run(self.seed, used=used_in(self.seed, grad), watch=self._watching)
         for card, x in zip(self.cards, self.subjects):
-            if isinstance(x, Tensor) and x._requires_grad:
+            if x.requires_grad:
                 card.gradient = self.grads[x] if x in self.grads else np.zeros_like(card.value)[()]
         for start, hidden in self.plan.inside.items():
-            leaves = [source.x for source in hidden if isinstance(source.x, Tensor) and source.x in self.grads]
+            leaves = [source.x for source in hidden if source.x in self.grads]
             if len(leaves) <= 3:
                 norms = [(self.names.gradient(x), look.norm(self.grads[x])) for x in leaves]
                 self.cards[self.card_of[id(self.nodes[start])]].hidden_gradients = norms
         for (_, _, i), wire in self.wire_at.items():
-            wire.share = dense(wire.share)
+            wire.share = self.shares.pop(wire)
             if wire.share is not None:
                 self._add_rule(wire, i)
 
     def _watching(self, pull: Pull) -> Pull:
         """`pull`, which also notes the shares that pass from one card to another."""
-        for wire in self.wires:
-            wire.share = None
         card_of = self.card_of
+        self.shares: Totals[Wire] = Totals()
 
-        def watched(node: Tensor, g: Value) -> Shares:
+        def wire_for(node: Node, i: int) -> Wire | None:
+            """The wire that a share travels along, if it has one of its own."""
+            if (key := self._key(node, card_of[id(node)], i, node.parents[i])) is None:
+                return None
+            self.wire_at[key].carries = True
+            return None if key[2] == -2 else self.wire_at[key]
+
+        def watched(node: Node, g: Value) -> Shares:
             shares, target = pull(node, g), card_of[id(node)]
-            if any(card_of[id(x)] != target for x, _ in shares):
-                for i, (x, share) in zip(differentiable_inputs(node), shares):
-                    if (key := self._key(node, target, i, x)) is not None:
-                        wire = self.wire_at[key]
-                        wire.carries = True
-                        if key[2] != -2:
-                            share = _own(share)
-                            wire.share = share if wire.share is None else ops.Scattered.add(wire.share, share)
+            if node.op is take_elements:
+                if node.parents[0].requires_grad and (wire := wire_for(node, 0)):
+                    self.shares.add_read(wire, node, g)
+            elif any(card_of[id(x)] != target for x, _ in shares):
+                for i, (_, share) in zip(differentiable_inputs(node), shares):
+                    if wire := wire_for(node, i):
+                        self.shares.add(wire, share)
             return shares
 
         return watched
+
+    def local_shares(self, node: Node, g: Value, wanted: Container[Node] | None = None) -> Shares:
+        """What one node by itself makes of `g`."""
+        if node in self.probabilities:
+            node = saturation.accurate(node)
+        if wanted is not None:
+            node = variant(node, parents=tuple(x if x in wanted else CONSTANT for x in node.parents))
+        return pull_back(node, g)
 
     def _add_rule(self, wire: Wire, i: int) -> None:
         target, node = self.cards[wire.target], self.subjects[wire.target]
@@ -243,11 +264,11 @@ class Reader:
             return
         inputs, out = self._symbols(node), named(target.name, target.value)
         if self.picture.is_scalar:
-            one = node.dtype.type(1)
-            wire.local = float(dense(dict(zip(differentiable_inputs(node), pull_back(node, one)))[i][1]))
+            one = node.value.dtype.type(1)
+            wire.local = float(self.local_shares(node, one)[differentiable_inputs(node).index(i)][1])
             wire.formula = formulas.backward(node, i, symbol(one), out, inputs, wire.local)
         else:
-            is_one = node is self.output and not node.ndim and target.gradient == 1
+            is_one = node is self.output and not node.value.ndim and target.gradient == 1
             g = symbol(target.gradient) if is_one else named(target.gradient_name, target.gradient)
             wire.formula = formulas.backward(node, i, g, out, inputs, wire.share)
 
@@ -261,6 +282,8 @@ class Reader:
                 card.marks.append(f"{fault} starts here")
         for wire in self.wires:
             source, target = self.cards[wire.source], self.cards[wire.target]
+            if self.subjects[wire.source] in self.probabilities:  # The logits do not get their gradient from it.
+                continue
             if wire.share is None or not np.size(wire.share) or not np.isfinite(target.gradient).all():
                 continue
             if not np.isfinite(wire.share).all() and wire.target not in infected:
@@ -273,22 +296,18 @@ class Reader:
                 target.backward_marks.append(mark)
 
 
-def differentiable_inputs(node: Tensor) -> list[int]:
+def differentiable_inputs(node: Node) -> list[int]:
     """The places of the inputs that `pull_back` returns a share for."""
-    op = node._op
+    op = node.op
     assert op is not None
-    return [
-        i
-        for i, x in enumerate(node._inputs)
-        if isinstance(x, Tensor) and x._requires_grad and (op.variadic or op.rules[i] is not None)
-    ]
+    return [i for i, x in enumerate(node.parents) if x.requires_grad and (op.variadic or op.rules[i] is not None)]
 
 
-def side_of(node: Tensor, i: int) -> str:
+def side_of(node: Node, i: int) -> str:
     """Which operand input `i` is, if the op was given the same tensor more than once."""
-    if sum(x is node._inputs[i] for x in node._inputs) == 1:
+    if sum(x is node.parents[i] for x in node.parents) == 1:
         return ""
-    return ("left", "right")[i] if len(node._inputs) == 2 else f"input {i + 1}"
+    return ("left", "right")[i] if len(node.parents) == 2 else f"input {i + 1}"
 
 
 def _has_one_exit(card: Card) -> bool:
@@ -296,23 +315,11 @@ def _has_one_exit(card: Card) -> bool:
     return all(use.share is not None for use in card.uses if use.carries)
 
 
-def dense(share: Value) -> Value:
-    return share.dense() if type(share) is ops.Scattered else share
-
-
-def _own(share: Value) -> Value:
-    """The sweep adds into scattered shares in place."""
-    if type(share) is ops.Scattered:
-        share = copy.copy(share)
-        share.parts, share.indices = list(share.parts), list(share.indices)
-    return share
-
-
 def _fault(array: Value) -> str:
     return "NaN" if np.isnan(array).any() else "∞" if np.isinf(array).any() else ""
 
 
-def _check(output: Any, max_cards: Any, grad: Any) -> None:
+def _check(output: object, max_cards: object, grad: object) -> None:
     if callable(getattr(output, "parameters", None)):
         raise TypeError(
             "A model has no graph until it has run. Pass a result, such as loss(model(x), d), or draw its units "
@@ -328,7 +335,7 @@ def _check(output: Any, max_cards: Any, grad: Any) -> None:
             f"grad is the gradient that the backward pass starts from, so it cannot be {grad}. Leave it out, or "
             "for the forward pass alone use ag.draw(t, gradients=False)."
         )
-    if mode.get()[1] is not None:
-        mode.get()[1].refuse("A compiled function has no numbers to show. Draw or explain the plain function.")
+    if (trace := tracing()) is not None:
+        trace.refuse("A compiled function has no numbers to show. Draw or explain the plain function.")
     if max_cards is not None and (not isinstance(max_cards, int | np.integer) or max_cards < 8):
         raise ValueError(f"max_cards must be a whole number of 8 or more, or None to fold nothing, not {max_cards!r}.")

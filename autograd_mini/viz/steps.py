@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..values import Value
-from . import latex, look
+from ..core import Value
+from ..notation import latex
+from ..notation.printing import PRODUCT, Formula, join, name, partial, plain
+from . import look
 from .cards import share_formula
 from .picture import Card, Picture, Wire
-from .printing import PRODUCT, Formula, join, name, partial, plain
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,125 @@
+"""Steps made ready to run: one arena for the values, and a table of pointers for the kernels."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import itertools
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..compile import native
+from ..compile.buffers import BOUND, FIXED, TEMPORARY, Buffer, Ref, Step
+from ..compile.kernels.ir import Target
+
+LINE = 64  # Buffers start on a cache line, and one unused line follows each.
+
+
+def allocate(steps: list[Step], fixed: list[Buffer]) -> tuple[dict[Buffer, int], int]:
+    """Each buffer's place in the arena, and the arena's size. A temporary takes over a dead one of its size."""
+    last_use = {ref.buffer: i for i, step in enumerate(steps) for ref in step.refs}
+    places: dict[Buffer, int] = {}
+    free: dict[int, list[int]] = defaultdict(list)
+    end = LINE
+    for i, buffers in enumerate([fixed, *([ref.buffer for ref in step.refs] for step in steps)], -1):
+        for buffer in buffers:
+            if buffer.kind == BOUND or buffer in places:
+                continue
+            if buffer.kind == TEMPORARY and free[buffer.nbytes]:
+                places[buffer] = free[buffer.nbytes].pop()
+            else:
+                places[buffer], end = end, end + -(-buffer.nbytes // LINE) * LINE + LINE
+        for buffer in dict.fromkeys(buffers):
+            if buffer.kind == TEMPORARY and last_use[buffer] == i:
+                free[buffer.nbytes].append(places[buffer])
+    return places, end
+
+
+class Executable:
+    """`run()` returns something true if the program failed. Not for two threads at once."""
+
+    def __init__(self, steps: list[Step], interface: list[Ref], target: Target | None) -> None:
+        self.steps = steps
+        self.places, size = allocate(steps, [ref.buffer for ref in interface if ref.buffer.kind == FIXED])
+        memory = np.zeros(size + LINE, np.uint8)
+        self.arena = memory[-memory.ctypes.data % LINE :][:size]
+        for buffer, place in self.places.items():
+            if buffer.content is not None:
+                self.arena[place : place + buffer.nbytes] = buffer.content.reshape(-1).view(np.uint8)
+                buffer.content = None
+        self.bound: dict[Buffer, Any] = {}
+
+        kernels = [step for step in steps if not step.name]
+        self.codes = native.compile_kernels([step.action for step in kernels], target) if target else []  # type: ignore[misc]
+        refs = [ref for step in kernels for ref in step.refs]
+        start = self.arena.ctypes.data
+        self.pointers = np.array([start + self.places.get(ref.buffer, 0) + ref.offset for ref in refs], np.uintp)
+        self.slots: dict[Buffer, list[tuple[int, int]]] = defaultdict(list)
+        for i, ref in enumerate(refs):
+            if ref.buffer.kind == BOUND:
+                self.slots[ref.buffer].append((i, ref.offset))
+        firsts = itertools.accumulate((8 * len(step.refs) for step in kernels), initial=self.pointers.ctypes.data)
+        self.pairs = np.array([(code.address, first) for code, first in zip(self.codes, firsts)], np.uintp)
+
+        self.is_native = len(kernels) == len(steps) and target is not None
+        self.run: Callable[[], Any] = self.job(0, len(kernels)) if self.is_native else self._mixed()
+
+    def job(self, first: int, last: int, repeats: int = 1, before: Any = (), after: Any = ()) -> Callable[[], Any]:
+        """A call to the driver, for these kernels: see native.py."""
+        copies = [number for copy in (*before, *after) for number in copy]
+        job: Any = (ctypes.c_size_t * (6 + len(copies)))(0, 0, 0, 0, 0, 0, *copies)
+        pairs, start = self.pairs.ctypes.data, ctypes.addressof(job) + 48
+        job[:6] = (
+            pairs + 16 * first,
+            pairs + 16 * last,
+            repeats,
+            start,
+            start + 40 * len(before),
+            start + 8 * len(copies),
+        )
+        return functools.partial(native.driver(), job)
+
+    def _mixed(self) -> Callable[[], Any]:
+        parts: list[Callable[[], Any]] = []
+        done = 0
+        for in_numpy, steps in itertools.groupby(self.steps, key=lambda step: bool(step.name)):
+            if in_numpy:
+                parts += map(self._numpy_call, steps)
+            else:
+                parts.append(self.job(done, done := done + len(list(steps))))
+        return functools.partial(_run_parts, parts)
+
+    def _numpy_call(self, step: Step) -> Callable[[], None]:
+        arrays = [None if ref.buffer.kind == BOUND else self.array(ref) for ref in step.refs]
+        function: Any = step.action
+        refs, bound = step.refs, self.bound
+
+        def call() -> None:
+            function(*[ref.array(bound[ref.buffer]) if x is None else x for x, ref in zip(arrays, refs)])
+
+        return call
+
+    def array(self, ref: Ref) -> Any:
+        return ref.array(self.arena, self.places[ref.buffer])
+
+    def address(self, ref: Ref) -> int:
+        array = self.bound[ref.buffer] if ref.buffer.kind == BOUND else self.array(ref)
+        return int(array.ctypes.data)
+
+    def bind(self, buffer: Buffer, array: Any) -> Any:
+        """From now on the buffer is this contiguous array."""
+        self.bound[buffer], address, pointers = array, array.ctypes.data, self.pointers
+        for slot, offset in self.slots.get(buffer, ()):
+            pointers[slot] = address + offset
+        return array
+
+
+def _run_parts(parts: list[Callable[[], Any]]) -> bool:
+    try:
+        with np.errstate(all="ignore"):
+            return any(part() for part in parts)
+    except Exception:  # The plain function is run next, and raises it where the user can see.
+        return True

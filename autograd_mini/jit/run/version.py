@@ -1,0 +1,324 @@
+"""One compiled version of a function: generated Python that checks the guards, runs the program and hands back."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...core import recording, run_forward, runner
+from ...ops.probabilities import is_saturated
+from ...ops.trees import leaves, refill
+from ...ops.values import value_of
+from ...tensor import Tensor
+from ...tensor.context import transform
+from ...tensor.storage import aligned_copy, gradient_at
+from ..capture.recording import Recording
+from ..capture.trace import UNREAD, StandIn
+from ..capture.tracer import Tracer
+from ..compile import native
+from ..compile.buffers import BOUND, FIXED, Ref
+from ..compile.delivery import Output, deliver
+from ..compile.planning import Planner
+from ..errors import FAILED, JitError, Miss
+from ..program import Node, listing, needed
+from .executable import Executable
+
+MOST_LISTED = 2000  # Nodes that are kept for `describe`.
+LARGE = 2**16  # Bytes from which pointing the kernels at an array beats copying it.
+
+
+class Binding(NamedTuple):
+    """What a version needs of a tensor."""
+
+    name: str
+    signature: tuple[Any, ...]
+    data: Ref | None  # None if only its shape was used
+    grad: Ref | None  # where its new gradient goes
+    gets_grad: bool = False
+    is_written: bool = False
+
+
+def signature(t: Tensor) -> tuple[Any, ...]:
+    node = t.node if t.view is None else t.current().node
+    return (
+        t.shape,
+        t.dtype,
+        node.requires_grad,
+        node.op is None,
+        bool(node.parents) and is_saturated(t),
+        t.unlabelled is None,
+    )
+
+
+def _is_grad_lent(t: Tensor) -> bool:
+    """Whether the user holds the array from `.grad`. It must show a change in place, as only plain code can."""
+    own = getattr(t, "lent_grad", None)
+    if own is None or own is not getattr(t.node.grad, "zeros", t.node.grad):
+        return False
+    return sys.getrefcount(own) > _UNLENT
+
+
+def _references() -> int:
+    """To an array that has the tensor's two, and one local variable."""
+    own = np.empty(1)
+    return sys.getrefcount(own) + 2
+
+
+_UNLENT = _references()
+
+
+class Version:
+    """`call(args, kwargs)` gives the result or a `Miss`."""
+
+    call: Callable[..., Any]
+
+    def __init__(self, captured: Recording) -> None:
+        self.watch, self.trace = captured.watch, captured.trace
+        self.outputs: list[Output] = []
+        self.inputs: dict[Node, Ref] = {}
+        self.views: dict[str, Ref] = {}  # arrays in the arena, by their names in the generated code
+        # The generated code, in order: the guards; then with the lock held, before the run and after it.
+        self.before, self.after, self.ending = list[str](), list[str](), list[str]()
+        self.can_repeat = True
+        self.arguments: dict[str, Ref | None] = {}  # None if the program does not read it
+        self.results: list[Ref | None] = []
+
+        result = self._result(captured.result)
+        changes = self._changes()
+        written = [(found, new) for found, old, new in captured.arrays if new is not old]
+        roots = [output.node for output in self.outputs] + [new for _, new in written]
+        roots += [node for change in changes.values() for node in change if isinstance(node, Node)]
+        nodes = needed(self.trace.program.nodes, roots)
+        live, self.nodes = set(nodes), nodes[:MOST_LISTED]
+        for found, old, _ in captured.arrays:
+            self.arguments[found.source] = self._read(old, found.name) if old in live else None
+        self.writes_arrays = bool(written)
+        bindings = [self._binding(t, name, changes.get(t), live) for t, name in self._tensors().items()]
+        writes_data = any(change[0] is not None for change in changes.values())
+        for found, old, new in captured.arrays:
+            if bindings and isinstance(found.value, np.ndarray) and (new is not old or (writes_data and old in live)):
+                # If it is the `.data` of one of the tensors, a write to either must show in the other.
+                self.before.insert(0, f"if id({found.name}.base) in memories: return FAILED")
+        for found, new in written:
+            by_rows = found.value.flags.c_contiguous  # It decides whether a reshape is a view or a copy.
+            self.watch.guard(f"{found.name}.flags.c_contiguous != {by_rows}", "the layout of an array", shape=True)
+            self._write_back(found.name, new, [other.name for other, _, _ in captured.arrays if other is not found])
+
+        target = native.host()
+        steps = deliver(Planner(nodes, self.inputs, [output.node for output in self.outputs], target), self.outputs)
+        self.executable = Executable(steps, list(self.views.values()), target)
+        self.can_repeat &= self.executable.is_native
+        self.source = self._source(bindings, result)
+        namespace = self.watch.constants | {name: self.executable.array(ref) for name, ref in self.views.items()}
+        self.memories: set[int] = set()  # the ids of the arrays that own the tensors' memory
+        namespace |= {"memories": self.memories} | {f"data{i}": FAILED for i in range(len(bindings))}
+        namespace |= {
+            "misses": [Miss(*cause) for cause in self.watch.causes], "FAILED": FAILED, "recording": recording.get,
+            "runner": runner.get, "run_forward": run_forward, "transform": transform.get, "gradient_at": gradient_at,
+            "np": np, "lock": threading.Lock(), "run": self.executable.run, "bind": self.executable.bind,
+            "bound": self.executable.bound, "rebind": _rebinder(self.executable, bindings), "refill": refill,
+            "constant": Tensor.holding,
+        }  # fmt: skip
+        exec(compile(self.source, "<compiled by jit>", "exec"), namespace)
+        self.call = namespace.pop("call")
+        self.nbytes = self.executable.arena.nbytes + sum(
+            ref.buffer.nbytes for b in bindings for ref in (b.data, b.grad) if ref
+        )
+        # These hold the user's objects, and every number of the traced call.
+        del self.watch, self.trace, self.inputs, self.outputs
+
+    # ---- Arrays in and out
+
+    def _place(self, node: Node, may_bind: bool = True) -> tuple[Ref, str]:
+        """A buffer for an argument or a result, and the name of its array."""
+        is_large = may_bind and node.size * node.dtype.itemsize >= LARGE
+        ref = Ref.new(node.shape, node.dtype, BOUND if is_large else FIXED)
+        if is_large:
+            self.ending.append(f"bound.pop({self.watch.constant(ref.buffer)}, None)")
+            return ref, self.watch.constant(ref.buffer)
+        self.views[f"array{len(self.views)}"] = ref
+        return ref, f"array{len(self.views) - 1}"
+
+    def _read(self, node: Node, source: str, may_bind: bool = True) -> Ref:
+        ref, name = self._place(node, may_bind)
+        self.inputs[node] = ref
+        if ref.buffer.kind == BOUND:
+            self.before.append(f"bind({name}, np.require({source}, {self.watch.constant(node.dtype)}, ['C', 'A']))")
+        else:
+            self.before.append(f"{name}[{'...' if node.shape else '()'}] = {source}")
+        return ref
+
+    def _give(self, node: Node, kind: type) -> str:
+        """Code for a fresh copy of a node's value."""
+        ref, name = self._place(node)
+        self.outputs.append(Output(node, ref, is_state=False))
+        if ref.buffer.kind == BOUND:
+            self.before.append(f"{name}_ = bind({name}, np.empty({node.shape}, {self.watch.constant(node.dtype)}))")
+            return f"{name}_"
+        return name + (
+            ".copy()" if issubclass(kind, np.ndarray) else "[()]" if issubclass(kind, np.generic) else ".item()"
+        )
+
+    def _result(self, result: Any) -> str:
+        parts = []
+        for x in leaves(result):
+            value = (
+                self.trace.stand_in(x if x.unlabelled is None else x.unlabelled).snapshot
+                if isinstance(x, Tensor)
+                else x
+            )
+            if isinstance(value, Tracer | np.ndarray) or value is not x:
+                tracer = self.trace.lift(value)
+                code = self._give(tracer.node, type(tracer.value))
+                self.results.append(self.outputs[-1].destination)
+                if value is not x:
+                    code = f"constant({code})" + f".named({x.name!r})" * (x.name is not None)
+                parts.append(code)
+            else:
+                self.results.append(None)
+                parts.append(self.watch.constant(x))
+        if result is None or (leaves(result) and leaves(result)[0] is result):
+            return parts[0] if parts else "None"
+        if type(result) is tuple and len(parts) == len(result) and all(a is b for a, b in zip(result, leaves(result))):
+            return f"({''.join(part + ', ' for part in parts)})"
+        return f"refill({self.watch.constant(refill(result, [0] * len(parts)))}, [{', '.join(parts)}])"
+
+    def _write_back(self, name: str, new: Node, others: list[str]) -> None:
+        """The function changed an array in place. If it overlaps another input, only the plain function is right."""
+        self.can_repeat = False
+        tests = [f"np.may_share_memory({name}, {other})" for other in others] + [f"not {name}.flags.writeable"]
+        self.before.insert(0, f"if {' or '.join(tests)}: return FAILED")
+        self.after.append(f"{name}[...] = {self._give(new, np.ndarray)}")
+
+    # ---- Tensors
+
+    def _tensors(self) -> dict[Tensor, str]:
+        """Those that the guards lead to, and any that the function reached in some other way."""
+        strays = {t: self.watch.constant(t) for t in self.trace.stand_ins if t not in self.watch.tensors}
+        return self.watch.tensors | strays
+
+    def _changes(self) -> dict[Tensor, tuple[Node | None, Any]]:
+        return {t: (stand_in.new_value(), stand_in.new_grad()) for t, stand_in in self.trace.stand_ins.items()}
+
+    def _binding(self, t: Tensor, name: str, change: tuple[Node | None, Any] | None, live: set[Node]) -> Binding:
+        stand_in = self.trace.stand_ins.get(t)
+        if stand_in is None or change is None:
+            return Binding(name, signature(t), None, None)
+        data = self.inputs[stand_in.first.node] = Ref.new(t.shape, t.dtype, BOUND)
+        if change[0] is not None:
+            if t.node.op is not None:
+                raise JitError("A compiled function can change the .data of leaves only.")
+            self.outputs.append(Output(change[0], data, is_state=True))
+            if (
+                t.shape and stand_in.tensor.buffer is not stand_in.exposed
+            ):  # It was assigned, so the old array must stay.
+                self.watch.lines.append(f"if {name}.is_lent(): {name}.data = {name}.current().snapshot")
+        grad = self._gradient(stand_in, name, change[1], live)
+        return Binding(
+            name,
+            signature(t),
+            data,
+            grad,
+            change[1] is not UNREAD and stand_in.leaf.had_gradient,
+            change[0] is not None,
+        )
+
+    def _gradient(self, stand_in: StandIn, name: str, new: Any, live: set[Node]) -> Ref | None:
+        old = stand_in.leaf.grad_at_entry
+        if old is not UNREAD:
+            test = f"{name}.node.grad is not None and gradient_at({name}.node) is not None"
+            self.watch.guard(test if old is None else f"not ({test})", "whether a tensor has a gradient", shape=True)
+            self.can_repeat &= new is UNREAD or (old is None and new is None)
+            if (
+                stand_in.first.shape
+                and hasattr(stand_in.tensor, "lent_grad")
+                and (isinstance(new, Node) or self.writes_arrays)
+            ):
+                self.before.insert(0, f"if {self.watch.constant(_is_grad_lent)}({name}): return FAILED")
+            if old is not None and old.node in live:
+                self._read(old.node, f"gradient_at({name}.node)", may_bind=False)
+        if new is None:
+            self.after.append(f"{name}.node.grad = None")
+        if not isinstance(new, Node):
+            return None
+        ref = Ref.new(new.shape, new.dtype, BOUND)
+        self.outputs.append(Output(new, ref, is_state=old is not UNREAD))
+        self.after.append(f"{name}.node.grad = grad_{name}")
+        return ref
+
+    # ---- The generated code
+
+    def _source(self, bindings: list[Binding], result: str) -> str:
+        watch = self.watch
+        differs = "not recording() or transform() is not None" if recording.get() else "recording()"
+        watch.guard(f"{differs} or runner() is not run_forward", "no_grad", shape=True)
+        watch.causes += [("the structure of a watched object", False), ("the shape or dtype of a tensor", True)]
+        unbound = " or ".join(f"{binding.name}.buffer is not data{i}" for i, binding in enumerate(bindings))
+        lines = [
+            "def call(args, kwargs, run=run):",
+            "    try:",
+            *(f"        {line if isinstance(line, str) else line()}" for line in watch.lines),
+            "    except (AttributeError, LookupError, TypeError, ValueError):",
+            "        return misses[-2]",
+            "    with lock:",
+        ]
+        if bindings:
+            lines += [
+                "        try:",
+                f"            if ({unbound}) and (miss := rebind(globals(), [{', '.join(b.name for b in bindings)}])):",
+                "                return miss",
+                "        except AttributeError:",
+                "            return misses[-2]",
+            ]
+        body = [*self.before, "if run(): return FAILED", *self.after, f"return {result}"]
+        lines += ["        try:", *(f"            {line}" for line in body), "        finally:"]
+        return "\n".join(lines + [f"            {line}" for line in self.ending or ["pass"]])
+
+    def describe(self, detail: str | None) -> str:
+        steps = self.executable.steps
+        if detail == "program":
+            return listing(self.nodes) + "\n…" * (len(self.nodes) == MOST_LISTED)
+        if detail == "guards":
+            return self.source
+        if detail == "llvm" and (target := native.host()):
+            return native.module_text(dict.fromkeys(step.action for step in steps if not step.name), target)  # type: ignore[misc]
+        in_numpy = Counter(step.name for step in steps if step.name)
+        lines = [f"{len(steps) - in_numpy.total()} steps in native code, {in_numpy.total()} through NumPy"]
+        if detail == "steps":
+            lines += [f"  NumPy   {step.name}" if step.name else f"  native  {step.action}" for step in steps]
+        else:
+            lines += [f"  NumPy: {name}" + (f" × {count}" if count > 1 else "") for name, count in in_numpy.items()]
+        return "\n".join(lines + ["  For native code: pip install llvmlite"] * (native.host() is None))
+
+
+def _rebinder(executable: Executable, bindings: list[Binding]) -> Callable[[dict[str, Any], list[Tensor]], Miss | None]:
+    def rebind(namespace: dict[str, Any], tensors: list[Tensor]) -> Miss | None:
+        """Point the program at these tensors' memory, if they are like the ones that were traced."""
+        moved = [(i, t, bindings[i]) for i, t in enumerate(tensors) if t.buffer is not namespace[f"data{i}"]]
+        if len(set(map(id, tensors))) < len(tensors) or any(signature(t) != b.signature for _, t, b in moved):
+            return namespace["misses"][-1]  # type: ignore[no-any-return]
+        written = {id(t) for t, binding in zip(tensors, bindings) if binding.is_written}
+        for i, t, binding in moved:
+            if t.view is None and t.own_buffer().flags.c_contiguous:
+                memory = namespace[f"data{i}"] = t.own_buffer()
+            elif id(t) in written or (t.view is not None and id(t.view.root) in written):
+                return FAILED  # Only the plain function can show that write in both places.
+            else:  # Its elements do not lie as the program wants them, so each call takes a copy.
+                memory, namespace[f"data{i}"] = np.array(value_of(t), order="C"), FAILED
+            if binding.data is not None:
+                executable.bind(binding.data.buffer, memory)
+            if binding.grad is not None:  # A new array: another tensor may still have the last one as its gradient.
+                namespace[f"grad_{binding.name}"] = executable.bind(binding.grad.buffer, aligned_copy(memory))
+            if binding.gets_grad:  # The generated code resets gradients without a word.
+                t.had_grad = True
+        roots = [t if t.view is None else t.view.root for t in tensors]
+        namespace["memories"].clear()
+        namespace["memories"].update(id(root.buffer.base) for root in roots if root.buffer is not None)
+        return None
+
+    return rebind

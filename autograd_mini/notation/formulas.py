@@ -1,0 +1,72 @@
+"""The formulas of one record, found by running its op's own functions on symbols."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..core import Node, Value, runner, unbroadcast
+from ..ops.primitives.indexing import take_elements
+from ..tensor.context import setting
+from .printing import Formula, printed
+from .symbols import Symbol, call, index_text, run_on_symbols, symbol
+
+LONGEST = 60  # Characters. Past this, a plain ∂out/∂in says more.
+
+
+def forward(node: Node, inputs: list[Symbol]) -> Symbol:
+    """How `node` was made from its inputs. The op's `style` decides:
+
+    - "operator": as it was written, so x·1 stays x·1.
+    - "spelt out": as what its forward function does, so `linear` reads x Wᵀ + b.
+    - "call": by its notation or its name.
+    - "silent": the same, though it is left out of a rule. It changes only a shape, a dtype or a choice.
+    """
+    op = node.op
+    assert op is not None
+    if op is take_elements:
+        return Symbol("index", node.value, *inputs, text=index_text(node.options["index"]))
+    if op.style == "operator":
+        return Symbol(op.name, node.value, *inputs)
+    if op.style == "spelt out":
+        with setting(runner, run_on_symbols):
+            return symbol(op.forward(*inputs, **node.options))
+    return call(op, node.value, inputs, node.options)
+
+
+def backward(node: Node, i: int, g: Symbol, out: Symbol, inputs: list[Symbol], share: Value | float) -> Formula | None:
+    """The rule for input `i`, or None if it cannot be printed or does not give `share`, the engine's numbers.
+
+    A simpler formula differs from the guarded rule at a tie, say. Then the rule itself is tried.
+    """
+    op = node.op
+    assert op is not None
+    for rules in (op.formulas, op.rules):
+        try:
+            rule = rules[0 if op.variadic else i]
+            if rule is None:
+                continue
+            with setting(runner, run_on_symbols):
+                result = rule(g, out, *inputs, **node.options)
+            result = unbroadcast_symbol(result[i] if op.variadic else result, node.args[i])
+            formula = printed(result)
+            if len(formula.text) <= LONGEST + sum(len(x.text) for x in inputs[:4]) and _agree(result.value, share):
+                return formula
+        except Exception:  # A user's rule may do anything at all with what it takes for an array.
+            continue
+    return None
+
+
+def unbroadcast_symbol(result: object, like: Value) -> Symbol:
+    """A rule's result, with the sum that undoes broadcasting."""
+    s: Any = symbol(result)
+    if not s.ndim:
+        s = Symbol("same", np.broadcast_to(s.value, np.shape(like)), s)
+    return symbol(unbroadcast(s.astype(like.dtype), like))
+
+
+def _agree(shown: Value, share: Value | float) -> bool:
+    finite = np.abs(share)[np.isfinite(share)]
+    slack = 1e-4 * float(finite.max(initial=0.0))
+    return bool(np.allclose(shown, share, rtol=1e-4, atol=slack, equal_nan=True))

@@ -1,0 +1,1 @@
+"""Functions that are written with the primitives, and so need no rule."""

@@ -1,0 +1,148 @@
+"""Averages, differences and interpolation."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ...core import Value
+from ..primitives import reductions
+from ..primitives.indexing import along, getitem
+from ..primitives.reductions import axes_of, count
+from ..primitives.selection import where
+from ..primitives.shapes import asarray, broadcast_to, concatenate, reshape
+from ..primitives.spreads import centred, degrees_of_freedom
+from ..registry import differentiable, implements
+from ..values import Axis, possibly, real, violated
+from .axes import atleast_2d, moveaxis
+from .picking import sort
+
+
+@implements(np.average)
+@differentiable
+def average(x: Value, axis: Axis = None, weights: Value | None = None, *, keepdims: bool = False) -> Value:
+    """Σ w x / Σ w. The weights have the shape of `x`, or one for each element along `axis`."""
+    if weights is None:
+        return reductions.mean(x, axis, keepdims=keepdims)
+    x, w = asarray(x), asarray(weights)
+    if w.shape != x.shape:
+        if not isinstance(axis, int) or w.shape != (x.shape[axis],):
+            raise ValueError(f"Weights of shape {w.shape} do not fit shape {x.shape} along axis={axis}.")
+        w = reshape(w, [-1 if i == axis % x.ndim else 1 for i in range(x.ndim)])
+    total = reductions.sum(w, axis, keepdims=keepdims)
+    if violated(total == 0):
+        raise ZeroDivisionError("The weights sum to 0, so they give no average.")
+    return reductions.sum(x * w, axis, keepdims=keepdims) / total
+
+
+@implements(np.nansum)
+@differentiable
+def nansum(x: Value, axis: Axis = None, *, keepdims: bool = False) -> Value:
+    """The sum of the elements that are not NaN."""
+    x = asarray(x)
+    return reductions.sum(where(np.isnan(x), 0.0, x), axis, keepdims=keepdims)
+
+
+@implements(np.nanmean)
+@differentiable
+def nanmean(x: Value, axis: Axis = None, *, keepdims: bool = False) -> Value:
+    """The mean of the elements that are not NaN."""
+    x = real(asarray(x))
+    return nansum(x, axis, keepdims=keepdims) / (~np.isnan(x)).astype(x.dtype).sum(axis=axis, keepdims=keepdims)  # type: ignore[no-any-return]
+
+
+@implements(np.median)
+@differentiable
+def median(x: Value, axis: Axis = None, *, keepdims: bool = False) -> Value:
+    """The middle element, or the mean of the middle two."""
+    x = asarray(x)
+    axes, n = axes_of(x, axis), count(x, axis)
+    moved = moveaxis(x, axes, range(len(axes)))
+    ranked = sort(reshape(moved, (n, *moved.shape[len(axes) :])), 0)
+    middle = reductions.mean(ranked[(n - 1) // 2 : n // 2 + 1], 0)
+    if n and possibly(has_nan := np.isnan(ranked[-1])):
+        middle = where(has_nan, ranked[-1], middle)
+    return reshape(middle, [1 if i in axes else m for i, m in enumerate(x.shape)]) if keepdims else middle
+
+
+@implements(np.ptp)
+@differentiable
+def ptp(x: Value, axis: Axis = None, *, keepdims: bool = False) -> Value:
+    """The largest element minus the smallest."""
+    return reductions.max(x, axis, keepdims=keepdims) - reductions.min(x, axis, keepdims=keepdims)
+
+
+@implements(np.cov)
+@differentiable
+def cov(x: Value, *, rowvar: bool = True, bias: bool = False, ddof: int | None = None) -> Value:
+    """The covariance matrix. As in NumPy, each row is a variable unless `rowvar` is false."""
+    x = asarray(x)
+    if x.ndim > 2:
+        raise ValueError(f"cov takes a vector or a matrix, not shape {x.shape}.")
+    x = centred(atleast_2d(x if rowvar else x.T), -1)
+    matrix = x @ x.T / degrees_of_freedom(x, -1, (not bias) if ddof is None else ddof)
+    return matrix[0, 0] if len(matrix) == 1 else matrix  # type: ignore[no-any-return]
+
+
+@implements(np.diff)
+@differentiable
+def diff(x: Value, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Value:
+    """x[i + 1] − x[i] along an axis, taken n times.
+
+    >>> diff([1.0, 4.0, 9.0])
+    array([3., 5.])
+    """
+    x = asarray(x)
+    if n < 0:
+        raise ValueError(f"n must be 0 or more, not {n}.")
+    if n and (prepend is not None or append is not None):
+        edge = [1 if i == axis % x.ndim else m for i, m in enumerate(x.shape)]
+        ends = [
+            np.result_type(x.dtype, end).type(end) if type(end) in (int, float) else end for end in (prepend, append)
+        ]
+        parts = [asarray(part) for part in (ends[0], x, ends[1]) if part is not None]
+        x = concatenate([part if part.ndim else broadcast_to(part, edge) for part in parts], axis)
+    for _ in range(n):
+        x = x[along(axis, x.ndim, slice(1, None))] - x[along(axis, x.ndim, slice(-1))]
+    return x
+
+
+@implements(np.trapezoid)
+@differentiable
+def trapezoid(y: Value, x: Value | None = None, dx: Value | float = 1.0, axis: int = -1) -> Value:
+    """The integral of y along an axis by the trapezoid rule, at the points x or at steps of dx."""
+    y = moveaxis(real(asarray(y)), axis, -1)
+    if x is not None:
+        x = real(asarray(x))
+        dx = diff(x if x.ndim == 1 else moveaxis(x, axis, -1))
+    return reductions.sum(dx * (y[..., 1:] + y[..., :-1]) / 2, -1)  # type: ignore[no-any-return]
+
+
+@implements(np.interp)
+@differentiable
+def interp(x: Value, xp: Value, fp: Value) -> Value:
+    """The value at x of the straight lines through the points (xp, fp), and level beyond them. xp must rise."""
+    x, xp, fp = (real(asarray(part)) for part in (x, xp, fp))
+    if xp.ndim != 1 or xp.shape != fp.shape or not len(xp):
+        raise ValueError(f"xp and fp must be vectors of the same length, 1 or more, not {xp.shape} and {fp.shape}.")
+    last = len(xp) - 1
+    i = np.minimum(np.maximum(np.searchsorted(xp, x, side="right"), 1), last)
+    x0, x1, f0, f1 = getitem(xp, i - 1), getitem(xp, i), getitem(fp, i - 1), getitem(fp, i)
+    is_jump = x1 == x0  # Only at an end, where the later point counts.
+    inside = where(is_jump, f1, f0 + (f1 - f0) * ((x - x0) / where(is_jump, 1.0, x1 - x0)))
+    if possibly(is_endless := np.isinf(f0) | np.isinf(f1)):  # The formula would take ∞ from ∞, or multiply it by 0.
+        at_point = where(x == x1, f1, where(x == x0, f0, f0 + f1))
+        inside = where(is_endless, at_point, inside)
+    return where(x < xp[0], fp[0], where(x > xp[-1], fp[-1], where(np.isnan(x) & (last > 0), x, inside)))  # type: ignore[no-any-return]
+
+
+@implements(np.polyval)
+@differentiable
+def polyval(p: Value, x: Value) -> Value:
+    """p[0] xⁿ + p[1] xⁿ⁻¹ + … + p[n]."""
+    x = asarray(x)
+    total = np.zeros(x.shape, x.dtype)
+    for coefficient in asarray(p):
+        total = total * x + coefficient
+    return total

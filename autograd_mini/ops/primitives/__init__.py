@@ -1,0 +1,1 @@
+"""The ops that have a rule of their own, one file a family."""

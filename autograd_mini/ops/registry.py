@@ -1,0 +1,69 @@
+"""Which of our functions stands for which of NumPy's, and what type checkers should know of ours."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
+
+from ..core import Value
+from .values import Data, Variable
+
+P = ParamSpec("P")
+F = TypeVar("F")
+T = TypeVar("T", bound=Variable)
+
+# By NumPy's function, or by a ufunc and the name of one of its methods.
+OURS: dict[Hashable, Callable[..., Any]] = {}
+
+
+def implements(*numpy_functions: Hashable) -> Callable[[F], F]:
+    """Register a function as what these NumPy functions do when they are given a tensor."""
+
+    def register(function: F) -> F:
+        OURS.update(dict.fromkeys(numpy_functions, cast(Callable[..., Any], function)))
+        return function
+
+    return register
+
+
+class Differentiable(Protocol[P]):
+    """Given a tensor, it returns one."""
+
+    @overload
+    def __call__(self, x: T, /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    @overload
+    def __call__(self, x: Sequence[T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    @overload
+    def __call__(self, x: Data, /, *args: P.args, **kwargs: P.kwargs) -> Value: ...
+
+
+class Binary(Protocol[P]):
+    """Given a tensor as either input, it returns one."""
+
+    @overload
+    def __call__(self, a: T, b: Data, /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    @overload
+    def __call__(self, a: Data, b: T, /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    @overload
+    def __call__(self, a: Data, b: Data, /, *args: P.args, **kwargs: P.kwargs) -> Value: ...
+
+
+class Splitting(Protocol[P]):
+    """Given a tensor, it returns a list of them."""
+
+    @overload
+    def __call__(self, x: T, /, *args: P.args, **kwargs: P.kwargs) -> list[T]: ...
+    @overload
+    def __call__(self, x: Data, /, *args: P.args, **kwargs: P.kwargs) -> list[Value]: ...
+
+
+def differentiable(function: Callable[Concatenate[Any, P], Value]) -> Differentiable[P]:
+    return cast(Differentiable[P], function)
+
+
+def binary(function: Callable[Concatenate[Any, Any, P], Value]) -> Binary[P]:
+    return cast(Binary[P], function)
+
+
+def splitting(function: Callable[Concatenate[Any, P], list[Value]]) -> Splitting[P]:
+    return cast(Splitting[P], function)

@@ -1,0 +1,222 @@
+"""How the gradient flows back through a model's layers, and whether it gets there."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import autograd_mini as ag
+from autograd_mini.tensor.context import transforming
+
+from ..layers import Linear, Sequential
+from ..mlp import MLP
+from ..module import Module
+from ..training.history import axes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+look = ag.Drawing.look
+
+STEEP = 100  # How many times smaller or larger δ must be at the first layer than at the last.
+ENOUGH_SAMPLES = 16  # With fewer, half of a healthy ReLU layer may be off by chance.
+ADVICE = {
+    "vanishing": "The early layers will hardly learn. Try {}larger initial weights, or fewer layers.",
+    "exploding": "A step will throw the early layers far off. Try smaller initial weights, and scale the inputs.",
+    "dead units": "They pass no gradient back. Try {}a lower learning rate, and scale the inputs.",
+    "no gradient": "δ is 0 at the last layer: the loss is at its minimum, or the output has saturated.",
+    "healthy": "Every layer gets a gradient.",
+}
+# What to try in place of an activation.
+BETTER = {
+    "vanishing": {"sigmoid": "relu or tanh, ", "tanh": "relu, "},
+    "dead units": {"relu": "leaky_relu or ", "sigmoid": "smaller weights or ", "tanh": "smaller weights or "},
+}
+
+
+@dataclass
+class LayerFlow:
+    """One `Linear` layer's numbers in both passes. Rows are samples."""
+
+    name: str
+    weight: Any
+    bias: Any
+    x: Any
+    u: Any
+    z: Any  # What the next layer, or the loss, is given.
+    delta: Any  # ∂E/∂u
+    slope: Any  # f′(u), or None if z is not a function of this u alone.
+    activation: str
+    in_line: bool  # Whether x comes from the layer before, and from nothing else.
+
+
+def measure(model: Module, x: Any, d: Any, loss: Callable[..., Any]) -> tuple[list[LayerFlow], float]:
+    """Each layer's numbers and the loss, with dropout off. The model and its `.grad`s are left as they were."""
+    if not isinstance(model, Module):
+        raise TypeError(f"Expected an nn.Module, not {type(model).__name__}. For any other graph, use ag.draw.")
+    if not callable(loss):
+        raise TypeError(
+            f"loss must be the function itself, not {type(loss).__name__}. Pass nn.squared_error, "
+            "nn.softmax_cross_entropy or another function of (y, d), with no quotes and no brackets."
+        )
+    modes = [(module, module.training) for module in model.modules()]
+    try:
+        model.eval()
+        with np.errstate(all="ignore"), transforming():
+            # As a tensor, the input puts frozen layers on the tape too. A model of the user's may want it as it is.
+            y = model(ag.Tensor(x) if isinstance(model, MLP | Sequential | Linear) else x)
+            error = loss(y, d)
+            if not isinstance(error, ag.Tensor) or error.size != 1:
+                raise ValueError("The loss must return one number as a tensor. Use reduction='mean' or 'sum'.")
+            return _layers(y, error), error.item()
+    finally:
+        for module, training in modes:
+            module.training = training
+
+
+def _layers(y: ag.Tensor, error: ag.Tensor) -> list[LayerFlow]:
+    behind: dict[ag.Tensor, set[int]] = {}  # The layers that each result comes from directly. −1 is the input.
+    records: list[ag.Record] = []
+    steps: dict[tuple[int, int], str] = {}  # The op that leads from one tensor straight to another, by their ids.
+
+    def origins(t: Any) -> set[int]:
+        return behind.get(t, {-1}) if isinstance(t, ag.Tensor) else {-1}
+
+    for record in ag.tape(y):
+        tensors = [t for t in record.inputs if isinstance(t, ag.Tensor) and t.requires_grad and (t.op or not t.path)]
+        is_layer = record.output.node.op is ag.linear
+        behind[record.output] = {len(records)} if is_layer else set().union(*map(origins, tensors))
+        if is_layer:
+            records.append(record)
+        elif len(record.inputs) == 1:
+            steps[id(record.inputs[0]), id(record.output)] = record.op
+    if not records:
+        raise ValueError("This model has no nn.Linear layer on the tape, so it has no δ. Use ag.draw on its loss.")
+    deltas = ag.gradients(error, [record.output for record in records])
+    names = _numbered([" / ".join(u.path) or f"layer {i}" for i, (_, _, u) in enumerate(records, 1)])
+    layers = []
+    for i, ((_, (x, weight, *bias), u), delta) in enumerate(zip(records, deltas)):
+        z = records[i + 1].inputs[0] if i + 1 < len(records) else y
+        follows = origins(z) == {i} and z.shape == u.shape
+        slope = _array(ag.gradients(z, [u], np.ones(z.shape))[0]) if follows else None
+        activation = "identity" if z is u else steps.get((id(u), id(z)), "f")
+        arrays = _array(weight), _array(bias[0]) if bias else None, _array(x), _array(u), _array(z), _array(delta)
+        layers.append(LayerFlow(names[i], *arrays, slope, activation, origins(x) == {i - 1}))
+    return layers
+
+
+def _numbered(names: list[str]) -> list[str]:
+    """A layer that is used again and again gets the number of each use."""
+    uses, so_far, numbered = Counter(names), Counter[str](), []
+    for name in names:
+        so_far[name] += 1
+        numbered.append(name if uses[name] == 1 else f"{name} (step {so_far[name]})")
+    return numbered
+
+
+def _array(t: Any) -> Any:
+    return np.array(t.detach() if isinstance(t, ag.Tensor) else t)
+
+
+@dataclass(repr=False)
+class GradientFlow:
+    """For each layer, first to last: its name, ‖δ‖ over the batch, and the share of its units that are dead.
+
+    `verdict` is "healthy", "vanishing", "exploding", "dead units" or "no gradient".
+    """
+
+    names: list[str]
+    norms: list[float]
+    dead: list[float]
+    verdict: str
+    activations: tuple[str, ...] = ()  # Of the hidden layers.
+
+    @property
+    def message(self) -> str:
+        """The verdict, the evidence for it, and what to try."""
+        evidence = ""
+        if self.verdict == "dead units":
+            worst = int(np.argmax(self.dead))
+            evidence = f"{self.dead[worst]:.0%} of the units of {self.names[worst]} are flat on every sample. "
+        elif not all(map(math.isfinite, self.norms)):
+            evidence = "δ is not finite. "
+        elif len(self.norms) > 1 and self.norms[-1]:
+            ratio = look.number(self.norms[0] / self.norms[-1])
+            evidence = f"δ at {self.names[0]} is {ratio} times that at {self.names[-1]}. "
+        swaps = [swap for name, swap in BETTER.get(self.verdict, {}).items() if name in self.activations]
+        return f"{self.verdict}: {evidence}{ADVICE[self.verdict].format(*swaps, '')}"
+
+    def __repr__(self) -> str:
+        powers = [math.log10(norm) for norm in self.norms if 0 < norm < math.inf]
+        top = max(powers, default=0.0)
+        span, width = max(top - min(powers, default=0.0), 3), max(map(len, self.names))
+        lines = [f"{'':{width}}  {'‖δ‖':<11}  dead  log scale"]
+        for name, norm, dead in zip(self.names, self.norms, self.dead):
+            bar = "█" * round(30 - 29 * (top - math.log10(norm)) / span) if 0 < norm < math.inf else ""
+            lines.append(f"{name:{width}}  {look.number(norm):<11}  {dead:4.0%}  {bar}".rstrip())
+        return "\n".join([*lines, self.message])
+
+    def plot(self, ax: Axes | None = None, *, label: str | None = None) -> Axes:
+        """‖δ‖ by layer on a log scale. To compare models, pass the same `ax` and a `label` for each."""
+        ax = axes(ax)
+        layers, norms = np.arange(1, len(self.norms) + 1), np.array(self.norms)
+        shown = np.where((norms > 0) & np.isfinite(norms), norms, np.nan)
+        colour = None if label else look.BACKWARD
+        ax.plot(layers, shown, "o-", color=colour, linewidth=2.5, label=label and f"{label}: {self.verdict}")
+        self._mark(ax, ax.lines[-1].get_color())
+        if not np.isnan(shown).all():
+            ax.set_yscale("log")
+        ax.set(xlabel="layer  (the gradient flows from right to left)", ylabel="‖δ‖")
+        ax.set_xlim(0.5, max(len(layers) + 0.5, ax.get_xlim()[1]))
+        where = f" in {self.names[int(np.argmax(self.dead))]}" * (self.verdict == "dead units")
+        ax.set_title("Gradient flow" if label else f"Gradient flow: {self.verdict}{where}")
+        if label:
+            ax.legend(frameon=False)
+        return ax
+
+    def _mark(self, ax: Axes, colour: Any) -> None:
+        """Shade the dead layers, and put at the edge the norms for which a log scale has no place."""
+        edge, roomy = ax.get_xaxis_transform(), len(self.norms) <= 8
+        for layer, (norm, dead) in enumerate(zip(self.norms, self.dead), 1):
+            if self.verdict == "dead units" and dead >= 0.5:
+                ax.axvspan(layer - 0.47, layer + 0.47, color=look.ALARM, alpha=0.12, linewidth=0)
+                text, turn = (f"{dead:.0%}\ndead", 0) if roomy else (f"{dead:.0%} dead", 90)
+                ax.text(layer, 0.5, text, transform=edge, ha="center", color=look.ALARM, size=15, rotation=turn)
+            if not 0 < norm < math.inf:
+                height, marker, beside = (0.04, "v", 0.1) if norm == 0 else (0.96, "^", 0.84)
+                ax.plot(layer, height, marker, transform=edge, color=colour, markersize=11, scaley=False)
+                text = "δ = " * roomy + look.number(norm)
+                ax.text(layer, beside, text, transform=edge, ha="center", color=look.ALARM, size=15 if roomy else 12)
+
+
+def gradient_flow(model: Module, x: Any, d: Any, loss: Callable[..., Any]) -> GradientFlow:
+    """The size of δ = ∂E/∂u at each `Linear` layer, with a verdict. No `.grad` is touched.
+
+    δ vanishes or explodes if it is 100 times smaller or larger at the first layer than at the last. A hidden
+    unit is dead if its activation is flat on every sample; half of a layer gives the verdict.
+
+    >>> import nn
+    >>> model = nn.MLP([4] * 11, activation="sigmoid", seed=0)
+    >>> gradient_flow(model, np.ones((2, 4)), np.zeros((2, 4)), nn.squared_error).verdict
+    'vanishing'
+    """
+    layers, _ = measure(model, x, d, loss)
+    norms = [look.norm(layer.delta) for layer in layers]
+    slopes = [None if layer.slope is None else layer.slope.reshape(-1, layer.u.shape[-1]) for layer in layers[:-1]]
+    dead = [0.0 if slope is None else float((slope == 0).all(axis=0).mean()) for slope in slopes] + [0.0]
+    samples = math.prod(layers[0].u.shape[:-1])
+    if not all(map(math.isfinite, norms)) or norms[0] > STEEP * norms[-1] > 0:
+        verdict = "exploding"
+    elif max(dead) >= (0.5 if samples >= ENOUGH_SAMPLES else 1):
+        verdict = "dead units"
+    elif not norms[-1]:
+        verdict = "no gradient"
+    else:
+        verdict = "vanishing" if norms[0] * STEEP < norms[-1] else "healthy"
+    activations = tuple(layer.activation for layer in layers[:-1])
+    return GradientFlow([layer.name for layer in layers], norms, dead, verdict, activations)

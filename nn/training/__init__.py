@@ -1,0 +1,1 @@
+"""`fit`: its `loop`, its checks of the `datasets`, and the `history` that it returns."""

@@ -1,0 +1,102 @@
+"""Look at a whole data set before training starts, so that bad data is refused while nothing has changed."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import autograd_mini as ag
+from autograd_mini.core import history
+from autograd_mini.ops.values import is_bare
+
+from ..losses.targets import as_target, plain
+from ..module import Module
+
+
+def checked(x: Any, d: Any, purpose: str) -> tuple[Any, Any]:
+    """Inputs and targets as contiguous arrays, with a finite row for each sample."""
+    given = {"inputs": x, "targets": d}
+    x, d = plain(ag.asarray(x)), plain(as_target(d))
+    if not x.ndim or not d.ndim or len(x) != len(d) or not len(x):
+        raise ValueError(
+            f"The {purpose} inputs have shape {x.shape} and the targets {d.shape}. Each needs one row a sample, "
+            "and at least one."
+        )
+    for name, array in (("inputs", x), ("targets", d)):
+        if not np.isfinite(array).all():
+            place = np.argwhere(~np.isfinite(array))[0]
+            found = "NaN" if np.isnan(array[tuple(place)]) else "infinity"
+            raise ValueError(
+                f"The {purpose} {name} have {found} in {_cell(given[name], place)}. Drop or fill that row."
+            )
+    if _are_reordered(given["inputs"], given["targets"], 0):
+        warnings.warn(
+            f"The {purpose} inputs and targets have the same index in different orders, and are paired by position. "
+            "To pair them by label, pass d.loc[x.index]; by position, d.to_numpy().",
+            stacklevel=3,
+        )
+    return np.ascontiguousarray(x), np.ascontiguousarray(d)
+
+
+def _cell(data: Any, place: Any) -> str:
+    """A place by its position and, where pandas has others, by its labels."""
+    parts = []
+    for axis, (word, i) in enumerate(zip(("row", "column"), place.tolist() if len(place) <= 2 else place[:1])):
+        label = data.axes[axis][i : i + 1].tolist()[0] if hasattr(data, "iloc") else i
+        parts.append(f"{word} {i}" + (f" ({label!r})" if label != i else ""))
+    return ", ".join(parts)
+
+
+def _are_reordered(a: Any, b: Any, axis: int) -> bool:
+    """Whether two pandas objects have the same labels along an axis, but in different orders."""
+    if not all(hasattr(data, "iloc") and data.ndim > axis for data in (a, b)):
+        return False
+    mine, theirs = a.axes[axis], b.axes[axis]
+    return not mine.equals(theirs) and set(mine) == set(theirs)
+
+
+def check_columns(training: Any, validation: Any) -> None:
+    if _are_reordered(training, validation, 1):
+        raise ValueError("The validation set has its columns in another order. Select them with frame[x.columns].")
+
+
+def refuse_broadcast(y: Any, d: Any, error: ag.Tensor) -> None:
+    """In a user's loss, (N, 1) against (N,) compares every prediction with every target, and learns their mean."""
+    n = len(d)
+    if n == 1 or not isinstance(y, ag.Tensor) or {y.shape, d.shape} != {(n,), (n, 1)}:
+        return
+    in_model = set(history(y.current().node))
+    for node in history(error.current().node):
+        shapes = {(not is_bare(parent), np.shape(x)) for parent, x in zip(node.parents, node.args)}
+        if node.value.shape == (n, n) and shapes == {(True, y.shape), (False, d.shape)} and node not in in_model:
+            raise ValueError(
+                f"The loss broadcasts predictions of shape {y.shape} against targets of shape {d.shape}, so it "
+                "compares each with all of them. Give both one shape, as with y.ravel() and d.ravel(). If all "
+                "pairs are meant, make a row with [None, :]."
+            )
+
+
+def is_built_in(loss: Callable[..., Any]) -> bool:
+    return getattr(loss, "__module__", "").partition(".")[0] == "nn"
+
+
+def try_targets(model: Module, loss: Callable[[Any, Any], Any], x: Any, d: Any) -> None:
+    """Let the loss see every target, beside copies of one prediction. It names any row that it will not take."""
+    if x.ndim == 1 and any(getattr(part, "weight", np.empty(())).shape[1:] == (1,) for part in model.modules()[:2]):
+        raise ValueError(f"The inputs have shape {x.shape}. For one feature a sample, pass np.reshape(x, (-1, 1)).")
+    if not is_built_in(getattr(loss, "func", loss)):
+        return  # The user's own loss may count its calls, and we cannot know what it wants.
+    with ag.no_grad(), np.errstate(all="ignore"):
+        y = model(x[:2])
+        if not isinstance(y, ag.Tensor) or y.shape[:1] != x[:2].shape[:1]:
+            return
+        rows = max(2, 2**22 // y[0].size)
+        for start in range(0, len(d), rows):
+            targets = d[start : start + rows]
+            try:
+                loss(ag.broadcast_to(y[0], (len(targets), *y.shape[1:])), targets)
+            except ValueError as error:
+                raise (ValueError(f"Counting from row {start}: {error}") if start else error) from None
