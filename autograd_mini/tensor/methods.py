@@ -220,8 +220,8 @@ class Methods(Recorded):
             )
         return ops.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
-    def astype(self, dtype: DTypeLike) -> Self:
-        return ops.astype(self, dtype)
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Self:
+        return ops.astype(self, dtype, copy=copy)
 
     # ---- Ops as methods
 

@@ -72,10 +72,11 @@ def gradient_at(node: Node) -> Value | None:
 
 
 class Stored(Variable):
-    # The last three are left unset on most tensors.
-    __slots__ = ("__weakref__", "buffer", "had_grad", "lent_grad", "origin", "view")
+    __slots__ = ("__weakref__", "buffer", "had_grad", "is_declared", "lent_grad", "origin", "view")
     buffer: Value | None
     view: View | None
+    # The rest are left unset on most tensors.
+    is_declared: bool  # Whether the user made it with `Tensor(...)`, and no op did.
     had_grad: bool  # Whether a gradient of its has been reset.
     lent_grad: Value  # A gradient may share its memory with others, unless it is this copy, which the user has seen.
     origin: ref[Stored] | Node | None  # The tensor that it was detached from, or its leaf if it has been overwritten.

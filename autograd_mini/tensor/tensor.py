@@ -50,6 +50,7 @@ class Tensor(Methods):
 
     def _start(self, node: Node, value: Value, name: str | None) -> None:
         self.node, self.snapshot, self.buffer, self.view, node.name = node, value, None, None, name
+        self.is_declared = True
 
     def backward(self, grad: Data | None = None, *, retain_graph: bool = False) -> None:
         """Add ∂(this)/∂t to the `.grad` of every leaf t behind it, and set that of every result on the way.

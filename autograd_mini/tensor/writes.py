@@ -27,7 +27,7 @@ LARGE = 2048  # Bytes from which a tensor that is written again and again does n
 def augmented(t: T, function: Callable[[Any, Any], Any], symbol: str, other: Data) -> T:
     """`t += other` and its kin."""
     here = t.current()
-    if not t.shape and here.view is None and (recording.get() or here.node.op is not None):
+    if not t.shape and here.view is None and not _is_update(t):
         _check_scalar(here, symbol)
         return function(t, other)  # type: ignore[no-any-return]
     _check_target(here, f"`p {symbol}= step`", f"`q = p {symbol} step`")
@@ -68,6 +68,12 @@ def _is_same_part(new: object, t: Stored, index: tuple[object, ...]) -> bool:
     is_plain = all(item is None or item is ... or isinstance(item, int | np.integer | slice) for item in index)
     is_same_way = view.root is root and below is windows and window.take is take_elements
     return is_same_way and is_plain and window.options["index"] == index
+
+
+def _is_update(scalar: Stored) -> bool:
+    """Whether `scalar += a` changes it in place, as it must for a weight under `no_grad`. Else it makes a new one."""
+    node = scalar.node
+    return not recording.get() and node.op is None and (node.requires_grad or hasattr(scalar, "is_declared"))
 
 
 def _check_scalar(t: Stored, symbol: str) -> None:

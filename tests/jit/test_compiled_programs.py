@@ -152,3 +152,14 @@ def test_copies_of_a_model_follow_it_inside_a_compiled_function():
     for k in (1.0, 2.0):
         model.weight.data += 1
         np.testing.assert_array_equal(look(np.full(2, k)), [[[k, k]], model.weight.data])
+
+
+def test_describe_lists_the_program():
+    f = ag.jit(lambda x, w: np.tanh(x @ w))
+    f(np.ones((2, 3)), np.ones((3, 4)))
+    assert f.describe("program").splitlines() == [
+        "v0: float64[2, 3] = input(1)",
+        "v1: float64[3, 4] = input(2)",
+        "v2: float64[2, 4] = matmul(v0, v1)",
+        "v3: float64[2, 4] = tanh(v2)",
+    ]

@@ -11,9 +11,9 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ...core import Value
 from ..primitives.indexing import along, getitem
-from ..primitives.shapes import asarray, astype, broadcast_to, concatenate, copy, reshape
+from ..primitives.shapes import asarray, astype, broadcast_to, concatenate, copy, in_memory_order, reshape
 from ..registry import binary, differentiable, implements, splitting
-from ..values import Variable, Window, value_of
+from ..values import Variable, Window, example_of, value_of
 from .axes import atleast_1d, atleast_2d
 from .picking import take
 
@@ -122,6 +122,8 @@ def tile(x: Value, reps: int | Sequence[int]) -> Value:
     """Repeat the whole of `x`, `reps[i]` times along axis i."""
     x, times = asarray(x), np.ravel(reps).tolist()
     ndim = max(x.ndim, len(times))
+    if set(times) <= {1}:
+        return reshape(copy(x), (1,) * (ndim - x.ndim) + x.shape)
     pairs = list(zip([1] * (ndim - len(times)) + times, (1,) * (ndim - x.ndim) + x.shape))
     copies = broadcast_to(reshape(x, [m for _, n in pairs for m in (1, n)]), [m for pair in pairs for m in pair])
     return reshape(copy(copies, "C"), [k * n for k, n in pairs])
@@ -132,7 +134,7 @@ def tile(x: Value, reps: int | Sequence[int]) -> Value:
 def repeat(x: Value, repeats: Any, axis: int | None = None) -> Value:
     """Repeat each element, or each slice along an axis, the same number of times or each its own."""
     x, axis = (reshape(x, -1), 0) if axis is None else (asarray(x), axis)
-    return take(x, np.repeat(np.arange(x.shape[normalize_axis_index(axis, x.ndim)]), repeats), axis)
+    return take(x, np.repeat(np.arange((x.shape or (1,))[normalize_axis_index(axis, x.ndim or 1)]), repeats), axis)
 
 
 @implements(np.roll)
@@ -153,7 +155,7 @@ def roll(x: Value, shift: int | Sequence[int], axis: int | Sequence[int] | None 
 def delete(x: Value, obj: Any, axis: int | None = None) -> Value:
     """`x` without the slices at `obj` along an axis, or without those elements if `axis` is None."""
     x, axis = (reshape(x, -1), 0) if axis is None else (asarray(x), axis)
-    return take(x, np.delete(np.arange(x.shape[axis]), obj), axis)
+    return in_memory_order(take(x, np.delete(np.arange(x.shape[axis]), obj), axis), _if_by_columns(x))
 
 
 @implements(np.pad)
@@ -170,8 +172,9 @@ def pad(x: Value, pad_width: Any, mode: str = "constant", *, constant_values: Va
     widths = np.broadcast_to(pad_width, (x.ndim, 2))
     if widths.dtype.kind not in "iu" or (widths < 0).any():
         raise ValueError(f"pad_width must be whole numbers, 0 or more, not {pad_width}.")
+    like = _if_by_columns(x)
     if not widths.any():
-        return copy(x)
+        return in_memory_order(copy(x), like)
     fills = broadcast_to(astype(constant_values, x.dtype), (x.ndim, 2))
     for axis, (before, after) in enumerate(widths.tolist()):
         if mode != "constant":
@@ -179,7 +182,11 @@ def pad(x: Value, pad_width: Any, mode: str = "constant", *, constant_values: Va
         elif before or after:
             shapes = [(*x.shape[:axis], n, *x.shape[axis + 1 :]) for n in (before, after)]
             x = concatenate([broadcast_to(fills[axis, 0], shapes[0]), x, broadcast_to(fills[axis, 1], shapes[1])], axis)
-    return x
+    return in_memory_order(x, like)
+
+
+def _if_by_columns(x: Value) -> Value | None:
+    return x if example_of(x).flags.fnc else None
 
 
 @implements(np.lib.stride_tricks.sliding_window_view)

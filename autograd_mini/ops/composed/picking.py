@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ...core import Value
 from ..primitives.indexing import along, frozen, getitem, take_elements
-from ..primitives.shapes import asarray, reshape
+from ..primitives.shapes import asarray, in_memory_order, reshape
 from ..registry import differentiable, implements
 
 
@@ -23,14 +23,14 @@ def take(x: Value, indices: Any, axis: int | None = None, *, mode: Literal["rais
            [3, 4]])
     """
     x, axis = (reshape(x, -1), 0) if axis is None else (asarray(x), axis)
-    (indices,) = frozen((indices,))
+    x, (indices,) = x if x.ndim else reshape(x, 1), frozen((indices,))
     if getattr(indices, "dtype", None) == np.bool_:
         indices = indices.astype(np.intp)
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}.")
     if mode != "raise":
         indices = indices % x.shape[axis] if mode == "wrap" else np.minimum(np.maximum(indices, 0), x.shape[axis] - 1)
-    return take_elements(x, index=along(axis, x.ndim, indices))
+    return in_memory_order(take_elements(x, index=along(axis, x.ndim, indices)))
 
 
 @implements(np.take_along_axis)
@@ -64,4 +64,4 @@ implements(np.fliplr)(lambda x: flip(x, 1))
 def sort(x: Value, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Value:
     """The elements in rising order along an axis. Equal ones keep their order, whatever the `kind`."""
     x, axis = (reshape(x, -1), 0) if axis is None else (asarray(x), axis)
-    return take_along_axis(x, np.argsort(x, axis=axis, kind="stable"), axis)
+    return in_memory_order(take_along_axis(x, np.argsort(x, axis=axis, kind="stable"), axis), like=x)

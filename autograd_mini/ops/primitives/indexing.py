@@ -80,7 +80,7 @@ def _set_forward(x: Value, v: Value, index: Index) -> Value:
 set_elements: Primitive = primitive(
     _set_forward,
     lambda g, out, x, v, index: set_elements(g, np.zeros(v.shape, g.dtype), index=index),
-    lambda g, out, x, v, index: getitem(g, index),
+    lambda g, out, x, v, index: getitem(g, index).copy(),  # A view would keep the whole of g alive.
     name="set",
     selecting=True,
     moving=True,

@@ -132,11 +132,11 @@ def broadcast_to(x: Value, shape: int | Sequence[int]) -> Value:
 
 @implements(np.astype)
 @differentiable
-def astype(x: Value, dtype: Any) -> Value:
+def astype(x: Value, dtype: Any, *, copy: bool = True) -> Value:
     """Convert between float32 and float64. The gradient comes back in the dtype of `x`."""
     if isinstance(x, Variable) and np.dtype(dtype) not in FLOATS:
         raise TypeError(f"A tensor holds float32 or float64. For {np.dtype(dtype)}, use t.data.astype(...).")
-    return _astype(x, dtype=np.dtype(dtype))
+    return x if not copy and getattr(x, "dtype", None) == np.dtype(dtype) else _astype(x, dtype=np.dtype(dtype))
 
 
 @implements(np.concatenate)
@@ -175,3 +175,17 @@ def copy(x: Value, order: Literal["C", "F", "A", "K"] = "K") -> Value:
     """A new tensor with the same value, still on the tape."""
     x = asarray(x)
     return _astype(x, dtype=x.dtype) if order == "K" else _astype(x, dtype=x.dtype, order=order)
+
+
+def in_memory_order(x: Value, like: Value | None = None) -> Value:
+    """`x` with its axes in the same order in memory as those of `like`, or else row by row.
+
+    A composed function lays its result out as NumPy's does, since that decides whether a `reshape` of it is a view.
+    """
+    if not isinstance(x, Variable) or x.ndim < 2:
+        return x
+    strides = range(x.ndim, 0, -1) if like is None else example_of(like).strides
+    axes = tuple(sorted(range(x.ndim), key=lambda i: -abs(strides[i])))
+    if example_of(x).transpose(axes).flags.c_contiguous:
+        return x
+    return copy(x, "C") if axes == tuple(range(x.ndim)) else transpose(copy(transpose(x, axes), "C"), _undoing(axes))
