@@ -149,6 +149,8 @@ def the_rest(rounds):
             "MiB",
             1,
         )
+    ours, theirs = in_turns(1, "stencil_memory", ["autograd_mini", "autograd"])
+    row("peak memory, `grad` of 300 stencil steps on 128×128", ours, "HIPS autograd", theirs, "MiB", 1)
     table(["", "ours", "theirs", "peer", "theirs over ours"], rows)
 
 

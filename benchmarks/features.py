@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from workloads import seconds
+from workloads import seconds, stencil
 
 import autograd_mini as ag
 import nn
@@ -205,6 +205,17 @@ for kind, peer, gradient in (("eager", "PyTorch", differentiated), ("`jit`", "`j
 @feature("indexing in a loop", "PyTorch", 100, 5000)
 def indexing(n, ours):
     return differentiated(ours, lambda library, x: sum(x[i] * x[i - 1] for i in range(n)), RNG.normal(size=n))
+
+
+@feature("300 stencil steps, `backward`", "PyTorch", "24 × 24", "128 × 128")
+def simulation(size, ours, by_grad=False):
+    start = RNG.normal(size=[int(n) for n in size.split(" × ")])
+    if ours and by_grad:
+        return lambda: ag.grad(lambda u: stencil(np, u))(start)
+    return differentiated(ours, lambda library, u: stencil(library, u), start)
+
+
+feature("300 stencil steps, `grad`", "PyTorch", "24 × 24", "128 × 128")(lambda size, ours: simulation(size, ours, True))
 
 
 def rosenbrock(x):

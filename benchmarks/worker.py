@@ -1,14 +1,16 @@
 """One measurement of one library, in a process of its own. Prints JSON."""
 
+import importlib
 import json
 import sys
 import time
+import tracemalloc
 import warnings
 
 import numpy as np
 import scalars
 import steps
-from workloads import CASES, LARGE, problem, seconds
+from workloads import CASES, LARGE, problem, seconds, stencil
 
 
 def finished(result):
@@ -68,6 +70,16 @@ def peak_memory(name):
             resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
         )
     return peaks
+
+
+def stencil_memory(name):
+    """MiB at the peak of the gradient of a long simulation."""
+    package = importlib.import_module(name)
+    library = np if name == "autograd_mini" else importlib.import_module("autograd.numpy")
+    start = np.random.default_rng(0).normal(size=(128, 128))
+    tracemalloc.start()
+    package.grad(lambda u: stencil(library, u))(start)
+    return tracemalloc.get_traced_memory()[1] / 2**20
 
 
 def digits(name):

@@ -21,6 +21,14 @@ SMALL, OTHER, LARGE = list(CASES)[:5], list(CASES)[5:7], list(CASES)[7:]
 SCALAR_SIZES, SCALAR_SAMPLES = [2, 16, 16, 1], 100
 
 
+def stencil(library, u, steps=300):
+    """A simulation: heat spreads over a grid, and a cubic term draws it off."""
+    for _ in range(steps):
+        around = library.roll(u, 1, 0) + library.roll(u, -1, 0) + library.roll(u, 1, 1) + library.roll(u, -1, 1)
+        u = u + 0.1 * (around - 4 * u) - 0.01 * u**3
+    return (u * u).sum()
+
+
 def problem(sizes, batch):
     """Weights as (outputs, inputs), biases, a batch and its labels."""
     rng = np.random.default_rng(0)
