@@ -14,7 +14,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ..core import Op, Options, Shape, Value
-from ..ops.primitives.indexing import scatter_add
+from ..ops.primitives.indexing import scatter_add, set_elements
 from ..ops.trees import Tree, tree_map
 from ..ops.values import Abstract
 
@@ -189,6 +189,8 @@ def run_on_symbols(op: Op, args: tuple[Value, ...], options: Options) -> Any:
 
 def call(op: Op, value: Value, parts: list[Symbol], options: dict[str, Any]) -> Symbol:
     """An op in its own notation, or else by name."""
+    if op is set_elements:
+        return Symbol("notation", value, *parts, text=f"({{0}} with [{index_text(options['index'])}] = {{1}})")
     result = Symbol("call" if op.notation is None else "notation", value, *parts, text=op.notation or op.name)
     result.options = _values(options)
     return result

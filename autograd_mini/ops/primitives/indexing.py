@@ -84,7 +84,7 @@ set_elements: Primitive = primitive(
     name="set",
     selecting=True,
     moving=True,
-    formula=(lambda g, out, x, v, index: g, lambda g, out, x, v, index: g[index]),
+    formula=(None, lambda g, out, x, v, index: g[index]),
 )
 
 

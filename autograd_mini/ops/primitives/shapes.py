@@ -39,9 +39,19 @@ _broadcast_to = primitive(
     style="silent",
 )
 _astype = primitive(
-    lambda x, dtype, order="K": x.astype(dtype, order=order),
-    lambda g, out, x, **options: g,
+    lambda x, dtype: x.astype(dtype),
+    lambda g, out, x, dtype: g,
     name="astype",
+    elementwise=True,
+    moving=True,
+    additive=True,
+    style="silent",
+)
+_copy = primitive(
+    lambda x, order="K": x.astype(x.dtype, order=order),
+    lambda g, out, x, order="K": g,
+    name="copy",
+    notation="copy({0})",
     elementwise=True,
     moving=True,
     additive=True,
@@ -173,8 +183,7 @@ def asarray(data: Data) -> Value:
 @differentiable
 def copy(x: Value, order: Literal["C", "F", "A", "K"] = "K") -> Value:
     """A new tensor with the same value, still on the tape."""
-    x = asarray(x)
-    return _astype(x, dtype=x.dtype) if order == "K" else _astype(x, dtype=x.dtype, order=order)
+    return _copy(asarray(x)) if order == "K" else _copy(asarray(x), order=order)
 
 
 def in_memory_order(x: Value, like: Value | None = None) -> Value:
