@@ -13,9 +13,10 @@ import numpy as np
 from . import ops
 from .core import Value, recording
 from .ops.trees import Tree, leaves, refill, tree_map
-from .ops.values import Data, is_recorded, possibly, value_of
+from .ops.values import Abstract, Data, is_recorded, possibly, value_of
 from .tensor import Tensor
 from .tensor.backward import seed_for
+from .tensor.context import transform as current_transform
 from .tensor.context import transforming
 from .tensor.graphs import Graph
 from .tensor.writes import laid_out_as
@@ -29,11 +30,13 @@ class Call:
 
     def __init__(self, f: Function, args: Tree, has_aux: bool = False) -> None:
         was_recording, on_tape = recording.get(), any(map(is_recorded, leaves(args)))
+        outer = current_transform.get()
         # A tensor of its own even if x is one, so that x in the closure of f is not mistaken for the argument.
         fresh = [ops.positive(x) if is_recorded(x) else _leaf(x) for x in leaves(args)]
         self.args, self.inputs = refill(args, fresh), [x.node for x in fresh]
         with transforming(drops_values=True) as transform:
             transform.start = min((x.order for x in self.inputs), default=transform.start) - 1
+            transform.joins_the_tape = on_tape and (outer is None or outer.joins_the_tape)
             result = f(*refill(args, fresh))  # In lists of its own, since it may change them.
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError("With has_aux=True, the function must return a pair: (result, aux).")
@@ -43,12 +46,12 @@ class Call:
             raise TypeError("The function returned None. It must return the value to differentiate.")
         self.result = tree_map(lambda y: y.current() if isinstance(y, Tensor) else _constant(y), result)
         self.graphs = [Graph(y.node, self.inputs) for y in leaves(self.result)]
-        for y, graph in zip(leaves(result), self.graphs):
+        for k, (y, graph) in enumerate(zip(leaves(result), self.graphs)):
             how = transform.exits.get(True) or (None if isinstance(y, Tensor) else transform.exits.get(False))
-            if how and self.inputs and not graph.nodes:
+            if how and self.inputs and not graph.nodes and not _is_flat(f, args, has_aux, k, y):
                 raise TypeError(
                     f"The function's result is not on the tape, and it took numbers off the tape with {how}. So the "
-                    "gradient would be 0 whatever the function is. Return the tensor itself. For SciPy, pass "
+                    "gradient would be 0, though the result changes. Return the tensor itself. For SciPy, pass "
                     "ag.value_and_grad(f) with jac=True."
                 )
         self.on_tape = was_recording and (on_tape or any(graph.has_others for graph in self.graphs))
@@ -81,8 +84,21 @@ class Call:
             x.requires_grad = x.op is not None
 
 
+def _is_flat(f: Function, args: Tree, has_aux: bool, k: int, y: Data) -> bool:
+    """Whether result k stays `y` when the arguments move a little, as in `if x.item() < 0: return 0.0`."""
+    rng = np.random.default_rng(0)
+    xs = [Tensor(value_of(x)).snapshot for x in leaves(args)]
+    moved = [Tensor(x + (abs(x) + 1e-6) * rng.uniform(1e-4, 2e-4, x.shape), dtype=x.dtype) for x in xs]
+    with transforming():
+        result = f(*refill(args, moved))
+    results = leaves(result[0] if has_aux else result)
+    return k < len(results) and bool(np.array_equal(value_of(results[k]), value_of(y)))
+
+
 def _leaf(x: Data) -> Tensor:
     """A leaf that is laid out in memory as `x` is, so that the same reshapes of it are views."""
+    if isinstance(x, Abstract) and x.stands_for() is list:
+        iter(x)  # A list is a tree of numbers here, so `jit` must not pass it as one array.
     leaf = Tensor(value_of(x))
     leaf.hold(laid_out_as(value_of(x), leaf.snapshot))
     return leaf

@@ -46,16 +46,16 @@ def checked(rule: Rule, name: str, place: int | None) -> Rule:
 
 def _run_rule(rule: Rule, name: str, place: int | None, /, g: Value, out: Value, *inputs: Value, **options: Any) -> Any:
     result = rule(*map(_copied, (g, out, *inputs)), **options)
-    around = {np.shape(x) for x in (out, *inputs, *leaves(options)) if hasattr(x, "shape")}
+    around = {np.shape(x) for x in (*inputs, *leaves(options)) if hasattr(x, "shape")}
     if place is not None:
-        return _fitting(result, inputs[place], around, name)
+        return _fitting(result, inputs[place], out.shape, around, name)
     if not hasattr(result, "__len__") or len(result) != len(inputs):
         raise TypeError(f"The rule of {name} must return a list of {len(inputs)} gradients, one for each input.")
     # An input that gets no gradient may be given None.
-    return [None if share is None else _fitting(share, x, around, name) for share, x in zip(result, inputs)]
+    return [None if share is None else _fitting(share, x, out.shape, around, name) for share, x in zip(result, inputs)]
 
 
-def _fitting(share: Any, x: Value, around: set[Shape], name: str) -> Value:
+def _fitting(share: Any, x: Value, result: Shape, around: set[Shape], name: str) -> Value:
     """The share, unless summing it down to the shape of `x` would hide a mistake."""
     if share is None:
         raise TypeError(f"A rule of {name} returned None. It must return the gradient of its input.")
@@ -66,7 +66,7 @@ def _fitting(share: Any, x: Value, around: set[Shape], name: str) -> Value:
     summed = [axis for axis in range(-len(have), 0) if axis < -len(shape) or shape[axis] != have[axis]]
     if len(have) < len(shape) or any(axis >= -len(shape) and shape[axis] != 1 for axis in summed):
         raise ValueError(f"A rule of {name} returned shape {have} for an input of shape {shape}.")
-    for axis in summed:
+    for axis in summed if have != result else ():
         if have[axis] != 1 and not any(len(other) >= -axis and other[axis] == have[axis] for other in around):
             raise ValueError(
                 f"A rule of {name} returned shape {have} for an input of shape {shape}, which was not broadcast to "

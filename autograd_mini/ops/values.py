@@ -31,7 +31,7 @@ class Window:
 
     __slots__ = ("options", "put", "take")
 
-    def __init__(self, take: Callable[..., Value] | None, put: Callable[..., Value] | None, options: Options) -> None:
+    def __init__(self, take: Any, put: Callable[..., Value] | None, options: Options) -> None:
         self.take, self.put, self.options = take, put, options
 
 

@@ -48,8 +48,11 @@ def dropped(x: Value) -> Value:
     return _dropped(x.shape, x.dtype) if type(x) is np.ndarray and x.nbytes > SMALL else x
 
 
-def drop_unread(node: Node) -> None:
-    """Drop the node's value and those of its args that the rules for its recorded inputs do not read."""
+def drop_unread(node: Node, keep_constants: bool) -> None:
+    """Drop the node's value and those of its args that the rules for its recorded inputs do not read.
+
+    A result can be worked out again, but a constant cannot.
+    """
     op = node.op
     if op is None or op.squash:  # A log may ask for the logits.
         return
@@ -64,6 +67,8 @@ def drop_unread(node: Node) -> None:
         if i + 1 in read or (parent.requires_grad and parent.op is None) or (left := dropped(args[i])) is args[i]:
             continue
         if not parent.requires_grad:
+            if keep_constants:
+                continue
             if probability_of(node):  # A log may have to see that the constant is 1.
                 return
             parents[i] = CONSTANT

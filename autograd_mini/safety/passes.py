@@ -68,9 +68,7 @@ class BackwardPass:
         if op.logarithm and op.logarithm.saturated and self.chain is None:
             self.chain = saturation.probabilities_behind(filter(saturation.is_saturated_log, self.results))
         if op.written:
-            for node in reversed(self.results):
-                if node.op is op:
-                    user_ops.check_rules(node, self.on_tape is not None)
+            user_ops.check_rules([node for node in self.results if node.op is op], self.on_tape is not None)
         if op.variadic or op.written or op in (take_elements, set_elements) or self.chain:
             self.is_plain = False
 

@@ -20,49 +20,74 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..core import Node, Op, Value, pull_back
+from ..core import Node, Op, Shares, Value, pull_back
 from ..ops.user_code import is_ours
 from ..ops.values import Abstract, violated
 
-# By op, and by whether its forward function was given the node's own options, in which it may keep things too.
-_verdicts: WeakKeyDictionary[Op, dict[bool, bool]] = WeakKeyDictionary()
+# How many of an op's nodes have been tried and found sound. After so many, only one in each pass is.
+_tried: WeakKeyDictionary[Op, int] = WeakKeyDictionary()
+MOST_TRIED = 64
 
 
-def check_rules(node: Node, on_tape: bool) -> None:
-    """Raise if the rules of this user's op cannot give its gradient, or with `on_tape` its second derivative."""
-    op: Any = node.op
-    if not op.variadic and any(parent.requires_grad for parent in node.parents[len(op.rules) :]):
-        place = next(i for i, parent in enumerate(node.parents) if i >= len(op.rules) and parent.requires_grad)
-        raise TypeError(f"{op.name} has no rule for input {place + 1}. Give it one, or detach that input.")
-    is_latest = op.forward.called_at < node.order
-    if (is_latest and not on_tape) or any(isinstance(x, Abstract) for x in (node.value, *node.args)):
+def check_rules(nodes: Sequence[Node], on_tape: bool) -> None:
+    """Raise if the rules of a user's op are wrong at these nodes, or with `on_tape` cannot be differentiated."""
+    op: Any = nodes[0].op
+    for node in () if op.variadic else nodes:
+        for i, parent in enumerate(node.parents[len(op.rules) :], len(op.rules)):
+            if parent.requires_grad:
+                raise TypeError(f"{op.name} has no rule for input {i + 1}. Give it one, or detach that input.")
+    is_latest = op.forward.called_at < nodes[0].order
+    if (is_latest and not on_tape) or any(isinstance(x, Abstract) for x in (nodes[0].value, *nodes[0].args)):
         return
-    verdicts = _verdicts.setdefault(op, {})
-    if on_tape not in verdicts:
-        has_room = on_tape and any(isinstance(x, dict | list) or hasattr(x, "__dict__") for x in node.options.values())
-        verdicts[on_tape] = (has_room or _have_something_in_common(op.written)) and _reads_what_was_kept(node, on_tape)
-    if verdicts[on_tape]:
-        harm = "its second derivative would be wrong" if on_tape else "a later call has overwritten that"
-        raise RuntimeError(
-            f"A rule of {op.name} reads something that its forward function kept, and {harm}. Compute it in the "
-            "rule, from the result and the inputs that the rule is given: rule(g, out, *inputs)."
-        )
+    has_room = on_tape and any(isinstance(x, dict | list) or hasattr(x, "__dict__") for x in nodes[0].options.values())
+    if not has_room and not _have_something_in_common(op.written):
+        return
+    if _tried.get(op, 0) > MOST_TRIED:
+        nodes = list(dict.fromkeys([nodes[0], nodes[-1]]))
+    _tried[op] = _tried.get(op, 0) + len(nodes)
+    if not is_latest and _changes_when_run_again(nodes, nudged=False):
+        harm = "a later call has overwritten that"
+    elif on_tape and _changes_when_run_again(nodes, nudged=True):
+        harm = "its second derivative would be wrong"
+    else:
+        return
+    _tried[op] = 0
+    raise RuntimeError(
+        f"A rule of {op.name} reads something that its forward function kept, and {harm}. Compute it in the "
+        "rule, from the result and the inputs that the rule is given: rule(g, out, *inputs)."
+    )
 
 
-def _reads_what_was_kept(node: Node, own_options: bool) -> bool:
-    """Whether the rules give something else after the forward function has run on other numbers."""
-    assert node.op is not None
-    options = node.options if own_options else copy.deepcopy(node.options)
-    g = np.ones_like(node.value)[()]
-    moved = [x * 0.999 + 1e-4 if parent.requires_grad else x for parent, x in zip(node.parents, node.args)]
-    before = pull_back(node, g)
-    try:
-        node.op.forward(*moved, **options)
-    except (ValueError, ArithmeticError):  # It takes only special inputs, such as rows that sum to 1.
+@np.errstate(all="ignore")
+def _changes_when_run_again(nodes: Sequence[Node], nudged: bool) -> bool:
+    """Whether the rules give something else after the forward function has run on the node's inputs, or near them."""
+    op: Any = nodes[0].op
+    rng = np.random.default_rng(0)
+    seeds = [np.asarray(rng.normal(size=node.value.shape), node.value.dtype)[()] for node in nodes]
+    before = list(map(pull_back, nodes, seeds))
+    if not _are_same(before[0], pull_back(nodes[0], seeds[0])):  # The rule is random, so nothing can be told.
         return False
-    after = pull_back(node, g)
-    node.op.forward(*node.args, **options)
-    return not all(np.array_equal(a, b, equal_nan=True) for (_, a), (_, b) in zip(before, after))
+    for node, g, shares in zip(nodes, seeds, before):
+        args = [
+            x + (1e-3 * (abs(x) + 0.1) * rng.uniform(0.5, 1, x.shape)).astype(x.dtype)
+            if nudged and parent.requires_grad
+            else x
+            for parent, x in zip(node.parents, node.args)
+        ]
+        try:
+            op.forward(*args, **(node.options if nudged else copy.deepcopy(node.options)))
+        except (ValueError, ArithmeticError):  # It takes only special inputs, such as rows that sum to 1.
+            continue
+        is_same = _are_same(shares, pull_back(node, g))
+        if nudged:
+            op.forward(*node.args, **node.options)
+        if not is_same:
+            return True
+    return False
+
+
+def _are_same(first: Shares, second: Shares) -> bool:
+    return all(np.array_equal(a, b, equal_nan=True) for (_, a), (_, b) in zip(first, second))
 
 
 def _have_something_in_common(functions: Sequence[object]) -> bool:

@@ -11,14 +11,15 @@ from collections.abc import Callable, Generator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 
-from ..core import Node, Op, Options, Value, clock, path, recording, run_forward, runner
+from ..core import Node, Op, Options, Value, clock, history, path, recording, run_forward, runner
 from ..safety.dropping import drop_unread
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
-# The settings to go back to. They are kept here, so that threads and nested blocks can share one `no_grad()`.
-_outer_settings = ContextVar[tuple[bool, ...]]("outer_settings", default=())
+# For each `no_grad` block, innermost first: the setting to go back to, and when it began. They are kept here, so that
+# threads and nested blocks can share one `no_grad()`.
+_outer_settings = ContextVar[tuple[tuple[bool, int], ...]]("outer_settings", default=())
 
 
 class Tracing:
@@ -61,13 +62,21 @@ class Transform:
     def __init__(self, drops_values: bool) -> None:
         self.start = next(clock)
         self.room = self.KEPT_WHOLE if drops_values else float("inf")
+        # Whether the results will be on a tape outside, to be drawn or checked. Then nothing may be lost for good.
+        self.joins_the_tape = False
         # How numbers that were computed since the start have left the tape: from a recorded tensor, or from another.
         self.exits: dict[bool, str] = {}
 
     def made(self, node: Node) -> None:
+        had_room = self.room >= 0
         self.room -= node.value.nbytes
-        if self.room < 0:
-            drop_unread(node)
+        if self.room >= 0:
+            return
+        for made in history(node, self.start) if had_room else (node,):
+            for parent in made.parents:
+                if parent.order <= self.start and parent.requires_grad:
+                    self.joins_the_tape = True
+        drop_unread(node, keep_constants=self.joins_the_tape)
 
 
 transform = ContextVar[Transform | None]("transform", default=None)
@@ -104,6 +113,12 @@ class setting:
         self.variable.reset(self.token)
 
 
+def is_from_this_block(node: Node) -> bool:
+    """Whether a node was made inside the `no_grad` block that is running."""
+    blocks = _outer_settings.get()
+    return bool(blocks) and node.order > blocks[0][1]
+
+
 class no_grad:
     """Record nothing, inside a `with` block or a decorated function.
 
@@ -115,13 +130,13 @@ class no_grad:
     """
 
     def __enter__(self) -> None:
-        _outer_settings.set((recording.get(), *_outer_settings.get()))
+        _outer_settings.set(((recording.get(), next(clock)), *_outer_settings.get()))
         recording.set(False)
 
     def __exit__(self, *error: object) -> None:
         if outer := _outer_settings.get():
             _outer_settings.set(outer[1:])
-            recording.set(outer[0])
+            recording.set(outer[0][0])
 
     if not TYPE_CHECKING:
 

@@ -63,6 +63,7 @@ class Graph:
         """A recorded pass. A user's rule that takes numbers off the tape would spoil the next derivative."""
         outer, call = transform.get(), Transform(drops_values=False)
         call.start, call.room = -1, call.room if outer is None else outer.room
+        call.joins_the_tape = outer is None or outer.joins_the_tape
         with setting(transform, call):
             grads = self.passes[True].run(seed, {*self.inputs}, used)
         if True in call.exits:

@@ -51,7 +51,7 @@ def beside_labels(what: str, function: Callable[..., Any], args: tuple[Any, ...]
         )
     args, kwargs = tree_map(_unlabelled, given)
     result = function(*args, **kwargs)
-    if as_given is None or as_arrays is None or not has_own_rules(as_given):
+    if result is None or as_given is None or as_arrays is None or not has_own_rules(as_given):
         return result
     zeros = (as_given != as_given) * 0
     if not isinstance(result, Stored):
@@ -70,13 +70,17 @@ def _unlabelled(x: Any) -> Any:
 
 
 def _made_up(labelled: bool) -> Callable[[Any], Any]:
-    """Random numbers in place of a tensor's own, which might hide a difference: all weights may be 0."""
+    """Random numbers in place of the real ones, which might hide a difference: all weights may be 0."""
     rng = np.random.default_rng(0)
 
     def replace(x: Any) -> Any:
         if not isinstance(x, Stored):
             x = np.asarray(x) if isinstance(x, Abstract) and has_own_rules(x) else example_of(x)
-            return x if not has_own_rules(x) else x.copy() if labelled else numeric(x).copy()
+            if not has_own_rules(x):
+                return x
+            if numeric(x).dtype.kind == "f":
+                x = (x != x) * 0 + np.where(np.isnan(numeric(x)), np.nan, rng.uniform(0.2, 0.8, x.shape))
+            return x.copy() if labelled else numeric(x).copy()
         numbers = np.where(np.isnan(example_of(x)), np.nan, rng.uniform(0.2, 0.8, x.shape))[()]
         if isinstance(value := x.current().snapshot, Abstract):  # Compiled code is right only for this pattern of NaN.
             violated(np.isnan(value) != np.isnan(numbers))
@@ -96,7 +100,8 @@ def _tried(function: Callable[..., Any], given: tuple[tuple[Any, ...], dict[str,
 def _agree(a: Any, b: Any) -> bool:
     try:
         return all(
-            np.shape(x) == np.shape(y) and np.allclose(numeric(x), y, equal_nan=True)
+            (np.shape(x) == np.shape(y) or np.size(x) == np.size(y) == 1)
+            and np.allclose(numeric(x), y, rtol=1e-12, atol=0, equal_nan=True)
             for x, y in zip(leaves(a), leaves(b), strict=True)
         )
     except (TypeError, ValueError):

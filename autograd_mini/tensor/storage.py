@@ -14,8 +14,9 @@ from weakref import ref
 import numpy as np
 
 from ..core import Node, Options, Shape, Value, path, recording, run_forward, runner
+from ..ops.primitives.indexing import set_elements
 from ..ops.probabilities import forget
-from ..ops.values import Abstract, Variable, Window, floating, value_of
+from ..ops.values import Abstract, Variable, Window, example_of, floating, value_of
 from ..safety.constants import same_bits
 from .context import setting, tracing, transform
 
@@ -48,8 +49,22 @@ class View:
         for window in self.steps():
             if window.take is None:
                 return None
-            whole = window.take(whole, **window.options)
+            take = window.take if isinstance(whole, Variable) else window.take.forward  # An op would copy a tracer.
+            whole = take(whole, **window.options)
         return whole
+
+    def was_written(self) -> bool:
+        """Whether a recorded write may have reached this part since it was brought up to date."""
+        node = self.root.node
+        if node is self.node:
+            return False
+        written = np.zeros_like(example_of(self.root.snapshot), bool)
+        while node is not self.node:
+            if node.op is not set_elements or tracing() is not None:
+                return True
+            written[node.options["index"]], node = True, node.parents[0]
+        part = self.of(written)
+        return part is None or bool(part.any())
 
 
 class Untouched:
@@ -169,9 +184,14 @@ class Stored(Variable):
                 "This tensor is a diagonal or a window of another, which has been changed since. Take it again after "
                 "the change or, to keep the old numbers, make it with .copy()."
             )
-        if again.node is not root.node:
-            again.node.name, again.node.grad = self.node.name, self.node.grad
-        self.node, self.snapshot = again.node, again.snapshot
+        if self.node.op is not None and not view.was_written():  # So its gradient stays in one place.
+            forget(self.node)
+            self.node.value = again.snapshot
+        else:
+            if again.node is not root.node:
+                again.node.name, again.node.grad = self.node.name, self.node.grad
+            self.node = again.node
+        self.snapshot = again.snapshot
         view.node, view.snapshot = root.node, root.snapshot
 
     def may_differ_in(self, view: View) -> bool:
@@ -237,6 +257,8 @@ class Stored(Variable):
             self.buffer = None
 
     def like_mine(self, new: object, what: str) -> Value:
+        if isinstance(new, Stored):
+            new.note_exit(f"an assignment to .{what}")
         value = floating(value_of(new), self.dtype)
         if value.shape != self.shape:
             raise ValueError(

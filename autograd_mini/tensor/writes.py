@@ -17,6 +17,7 @@ from ..ops.primitives.indexing import frozen, set_at, set_elements, take_element
 from ..ops.primitives.shapes import asarray, astype
 from ..ops.values import Abstract, Data, example_of, is_recorded, numeric, value_of
 from ..safety.dropping import dropped
+from .context import is_from_this_block
 from .storage import Stored, check_writable, gradient_at
 
 T = TypeVar("T", bound=Stored)
@@ -47,6 +48,8 @@ def assign(t: Stored, index: object, new: Data) -> None:
     """`t[index] = new`."""
     t, places, new = t.current(), frozen(index), asarray(new)
     _check_target(t, "`p[i] = v`", "`q = p.at[i].set(v)`")
+    if isinstance(new, Stored) and not recording.get():
+        new.note_exit("a write under no_grad")
     if _is_same_part(new, t, places):
         return  # `t[i] += a` has already written through the view.
     if is_recorded(t) or is_recorded(new):
@@ -71,9 +74,14 @@ def _is_same_part(new: object, t: Stored, index: tuple[object, ...]) -> bool:
 
 
 def _is_update(scalar: Stored) -> bool:
-    """Whether `scalar += a` changes it in place, as it must for a weight under `no_grad`. Else it makes a new one."""
+    """Whether `scalar += a` changes it in place, as it must for a weight or an optimizer's state under `no_grad`.
+
+    A result of the same block is a step in a formula, and must give what it gives while recording.
+    """
     node = scalar.node
-    return not recording.get() and node.op is None and (node.requires_grad or hasattr(scalar, "is_declared"))
+    if recording.get() or node.op is not None:
+        return False
+    return node.requires_grad or hasattr(scalar, "is_declared") or not is_from_this_block(node)
 
 
 def _check_scalar(t: Stored, symbol: str) -> None:
@@ -91,8 +99,8 @@ def _check_target(t: Stored, written: str, instead: str) -> None:
         check_writable(t.view)
     if isinstance(source := getattr(root, "origin", None), ref) and source() is not None:
         raise RuntimeError(
-            f"{written} on the result of detach() would not change the tensor that it came from. Change that one "
-            "inside `with ag.no_grad():` or, for numbers of its own, write .detach().copy()."
+            f"{written} on the result of detach() would not change the tensor that it came from. For numbers of "
+            "its own, write .detach().copy(). To change the other tensor, write into it inside `with ag.no_grad():`."
         )
     if not root.node.requires_grad:
         return
@@ -144,7 +152,7 @@ def _replace(t: Stored, new: Any) -> None:
         steps, t = t.view.steps(), t.view.root.current()
         wholes: list[Any] = [t]
         for window in steps[:-1]:
-            wholes.append(window.take(wholes[-1], **window.options))  # type: ignore[misc]
+            wholes.append(window.take(wholes[-1], **window.options))
         for window, whole in zip(steps[::-1], wholes[::-1]):
             new = window.put(whole, new, **window.options)  # type: ignore[misc]
     old, node, value = t.node, new.node, laid_out_as(t.snapshot, new.snapshot)
@@ -165,12 +173,25 @@ def _replace(t: Stored, new: Any) -> None:
 def keep_only_the_part(part: Stored) -> None:
     """For `t[i]` where t has just been written, and may be written again: do not hold on to all of t."""
     node, value = part.node, part.snapshot
-    # A copy of scattered elements would lie otherwise in memory, and `reshape` goes by that.
-    if type(value) is np.ndarray and value.flags.c_contiguous:
-        part.snapshot = value.copy()
+    if type(value) is np.ndarray and 2 * value.size <= node.args[0].size:
+        part.snapshot = _small_copy(value)
         node.value = part.snapshot if node.value is value else node.value
     if _is_large(node.args[0]):
         node.args = (dropped(node.args[0]),)
+
+
+def _small_copy(part: Value) -> Value:
+    """A copy with gaps where `part` has gaps, though small ones. Those decide whether a `reshape` is a view."""
+    if part.flags.c_contiguous or not part.size:
+        return part.copy()
+    strides, step, next_to = [0] * part.ndim, part.itemsize, part.itemsize
+    for axis in sorted(range(part.ndim), key=lambda axis: abs(part.strides[axis])):
+        if part.shape[axis] > 1:
+            strides[axis] = step = step + part.itemsize * (part.strides[axis] != next_to)
+            step, next_to = step * part.shape[axis], part.strides[axis] * part.shape[axis]
+    copy = np.ndarray(part.shape, part.dtype, np.empty(step, np.uint8), strides=strides)
+    copy[...] = part
+    return copy
 
 
 def _is_large(value: Value) -> bool:

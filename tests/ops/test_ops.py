@@ -130,3 +130,12 @@ def test_a_method_is_its_op_also_on_a_parameter_of_a_compiled_function(name):
     expected = getattr(ag, name)(w, *args).data
     assert_array_equal(getattr(w, name)(*args).data, expected)
     assert_allclose(ag.jit(lambda: getattr(w, name)(*args))().data, expected)
+
+
+@pytest.mark.parametrize("exponent", [3, 4.0, 5])
+def test_a_small_power_of_a_large_array(exponent):
+    x = ag.Tensor(np.linspace(-3, 3, 1000, dtype=np.float32))
+    y = x**exponent
+    y.sum().backward()
+    assert y.dtype == np.float32
+    assert_allclose([y.data, x.grad], [x.data**exponent, exponent * x.data ** (exponent - 1)], rtol=1e-6)

@@ -66,15 +66,24 @@ def test_grad_keeps_about_one_array_for_each_step_of_a_simulation(step):
     assert_allclose(gradient, leaf.grad, rtol=1e-12)
 
 
-def test_filling_an_array_row_by_row_keeps_no_copy_for_each_row():
+@pytest.mark.parametrize("line", [lambda i: i, lambda i: (slice(None), i)])
+def test_filling_an_array_line_by_line_keeps_no_copy_for_each_line(line):
     def run():
         w = ag.Tensor(np.ones(200))
         out = ag.Tensor(np.zeros((200, 200)), requires_grad=False)
         for i in range(1, 200):
-            out[i] = out[i - 1] * 0.5 + w
-        out[-1].sum().backward()
+            out[line(i)] = out[line(i - 1)] * 0.5 + w
+        out[line(-1)].sum().backward()
         return w.grad
 
     gradient, used = peak(run)
     assert_allclose(gradient, 2)
     assert used < 20 * 200 * 200 * 8
+
+
+def test_a_large_gradient_that_stays_on_the_tape_can_still_be_checked():
+    rng = np.random.default_rng(0)
+    (x, b), w = rng.normal(size=(2, 300, 200)), ag.Tensor(0.1 * rng.normal(size=(200, 200)))
+    penalty = (ag.grad(lambda x: np.tanh(x @ w + b).sum())(x) ** 2).sum()
+    penalty.backward()
+    assert ag.cross_check(penalty, {w: w.grad}).ok

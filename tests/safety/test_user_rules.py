@@ -31,6 +31,12 @@ def test_a_share_with_a_shape_that_nothing_explains_is_refused(shape, rule):
         ag.grad(lambda x: square(x).sum())(np.ones(shape))
 
 
+def test_a_row_that_meets_a_column_is_refused_when_the_result_is_flat():
+    square = ag.primitive(lambda x: x.ravel() ** 2, lambda g, out, x: g * 2 * x)
+    with pytest.raises(ValueError, match="row that meets a column"):
+        ag.grad(lambda x: square(x).sum())(np.ones((3, 1)))
+
+
 def test_true_broadcasting_is_undone():
     times = ag.primitive(lambda a, b: a * b, lambda g, out, a, b: g * b, lambda g, out, a, b: g * a)
     a, b = ag.grad(lambda a, b: times(a, b).sum(), (0, 1))(np.ones((3, 1)), np.array([1.0, 2.0]))
@@ -68,6 +74,29 @@ def test_a_rule_that_reads_what_its_forward_function_kept(make):
         ag.grad(ag.grad(sine))(1.0)
     with pytest.raises(RuntimeError, match=r"sine reads something.*overwritten"):
         ag.grad(lambda x: sine(sine(x)))(1.0)
+
+
+def test_what_was_kept_is_found_whatever_the_first_numbers_are():
+    kept = {}
+
+    def forward(x):
+        kept["p"], kept["mask"] = ag.softmax(x), x > 0
+        return x
+
+    mixing = ag.primitive(forward, lambda g, out, x: kept["p"] * (g - (g * kept["p"]).sum()))
+    with pytest.raises(RuntimeError, match="second derivative"):
+        ag.hessian(lambda x: mixing(x)[0])(np.array([0.1, 0.1]))
+    masking = ag.primitive(forward, lambda g, out, x: g * kept["mask"])
+    slope = ag.grad(lambda x: (masking(x) + masking(x - 1)).sum())
+    assert slope(np.array([2.0])) == 2
+    with pytest.raises(RuntimeError, match="overwritten"):
+        slope(np.array([0.5]))
+
+
+def test_a_rule_may_be_random():
+    rng = np.random.default_rng(0)
+    op = ag.primitive(lambda x: x + 0 * rng.random(), lambda g, out, x: g + 1e-9 * rng.random())
+    assert_allclose(ag.grad(lambda x: op(op(x)))(1.0), 1)
 
 
 def test_a_rule_may_share_a_constant_with_its_forward_function():

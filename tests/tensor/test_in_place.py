@@ -201,11 +201,11 @@ def each_row(p):
         lambda p: np.clip(p, 0, 1, out=p),
     ],
 )
-def test_a_write_under_no_grad_changes_the_parameter(write):
+@pytest.mark.parametrize("run", [lambda f: f, ag.jit])
+def test_a_write_under_no_grad_changes_the_parameter(write, run):
     p, expected = Tensor(X), X.copy()
     (p * p).sum().backward()
-    with ag.no_grad():
-        write(p)
+    run(ag.no_grad()(lambda: write(p) is None))()
     write(expected)
     assert_array_equal(p.data, expected)
     assert p.op is None and p.requires_grad
@@ -240,7 +240,7 @@ def quietly(write, t):
 @pytest.mark.parametrize(
     ("write", "words"),
     [
-        (lambda p: quietly(lambda t: t.detach().__setitem__(0, 5), p), r"detach\(\).*no_grad"),
+        (lambda p: quietly(lambda t: t.detach().__setitem__(0, 5), p), r"detach\(\)\.copy\(\).*no_grad"),
         (lambda p: p.detach()[0].__iadd__(1), r"detach\(\)"),
         (lambda p: p.__isub__(1), "no_grad"),
         (lambda p: p.__setitem__(0, 1), "no_grad"),
@@ -273,10 +273,29 @@ def test_a_write_keeps_float32():
     assert y.dtype == np.float32
 
 
-def test_under_no_grad_a_scalar_that_the_user_made_is_updated_and_a_result_is_not():
+def test_under_no_grad_a_scalar_is_updated_unless_it_is_a_result_of_the_same_block():
     weight, state = Tensor(1.0), Tensor(1.0, requires_grad=False)
     with ag.no_grad():
+        velocity = weight * 1
+    with ag.no_grad():
         result = weight * 1
-        for t in (weight, state, result):
+        for t in (weight, state, velocity, result):
             t -= 0.25
-    assert [weight.item(), state.item(), result.item()] == [0.75, 0.75, 1]
+    assert [weight.item(), state.item(), velocity.item(), result.item()] == [0.75, 0.75, 0.75, 1]
+
+
+def test_a_view_keeps_its_gradient_when_another_part_is_written():
+    h = Tensor([[1.0, 2.0], [3.0, 4.0]]) * 1
+    first = h[0]
+    error = (first * first).sum()
+    h[1] = 0
+    (error + first.sum()).backward()
+    assert first.grad.tolist() == [3, 5]
+
+
+def test_a_view_can_be_asked_about_after_its_weight_is_updated():
+    w = Tensor([[1.0, 2.0]])
+    turned = w.T
+    error = (turned * turned).sum()
+    w.data -= 1
+    assert ag.gradients(error, turned)[0].tolist() == [[2], [4]]

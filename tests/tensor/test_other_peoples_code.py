@@ -26,6 +26,9 @@ A = np.array([[1.0, 2.0], [3.0, 4.0]])
         (lambda w: (w * FRAME.x).std(), 2.0),
         (lambda w: np.var(FRAME.x * w, ddof=1), 2.0),
         (lambda w: ((w * FRAME.x - Y) ** 2).sum(), 2.0),
+        (lambda w: ((FRAME.x + w - (FRAME.x + 1e6)[::-1]) ** 2).sum(), 1e6),
+        (lambda w: 1e18 * ((w * FRAME.x - 1e-15 * Y) ** 2).sum(), 0.0),
+        (lambda w: 1e9 * (w * pd.Series(np.arange(60_000) % 2)).std(), 1.0),
         (lambda w: (w * FRAME.z).sum(), 2.0),
         (lambda w: np.exp(w * FRAME.z).mean(), 0.5),
         (lambda w: (w * Y)[0], 2.0),
@@ -71,8 +74,27 @@ def test_a_result_that_left_the_tape_is_refused(leave):
 def test_a_function_that_is_truly_flat_or_only_prints_is_not_refused():
     assert ag.grad(lambda x: 3.0)(1.0) == 0
     assert ag.grad(lambda x: x * x if x > 0 else 0.0)(-1.0) == 0
+    assert ag.grad(lambda x: x * x if x.item() > 0 else np.inf)(-1.0) == 0
     seen = []
     assert ag.grad(lambda x: (seen.append((x * x).item()), x * x)[1])(3.0) == 6
+
+
+def test_an_argument_that_is_copied_into_a_weight_is_refused():
+    weight = Tensor([0.0, 0.0])
+
+    def f(w):
+        weight.data = w
+        return (weight**2).sum()
+
+    with pytest.raises(TypeError, match=r"assignment to \.data"):
+        ag.grad(f)(np.ones(2))
+
+
+def test_a_result_with_labels_can_be_written_and_averaged():
+    error = Tensor(2.0) * FRAME.x
+    error[0] = 0
+    assert error.tolist() == [0, 4, 6, 8]
+    assert (Tensor(np.ones((4, 1))) - FRAME[["x"]]).mean().item() == -1.5
 
 
 def into_an_array(t):

@@ -33,6 +33,11 @@ def compiled(f):
     return lambda x: (fast(0.9 * x), fast(x))[1]
 
 
+def compiled_under_no_grad(f):
+    fast = ag.jit(ag.no_grad()(lambda x, order: f(ag.Tensor(x).copy(order)).item()))
+    return lambda x: ([fast(y, "F" if x.flags.fnc else "C") for y in (0.9 * x, x)][1], None)
+
+
 @pytest.mark.parametrize(
     ("how", "keeps_little", "seeds"),
     [
@@ -42,6 +47,7 @@ def compiled(f):
         (by_backward, True, range(1100, 1400)),
         (under_no_grad, False, range(1400, 1800)),
         (compiled, False, range(1800, 1860)),
+        (compiled_under_no_grad, False, range(1860, 1920)),
     ],
 )
 def test_a_random_program(how, keeps_little, seeds, monkeypatch):
@@ -62,4 +68,4 @@ def test_a_random_program(how, keeps_little, seeds, monkeypatch):
             v = np.cos(7 * x)
             slope = (f(x + 1e-6 * v) - f(x - 1e-6 * v)) / 2e-6
             assert_allclose((gradient * v).sum(), slope, rtol=1e-4, atol=1e-5, err_msg=source)
-    assert refused < (0.5 if how is compiled else 0.2) * len(seeds)
+    assert refused < (0.5 if "compiled" in how.__name__ else 0.2) * len(seeds)

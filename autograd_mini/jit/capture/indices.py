@@ -111,7 +111,7 @@ def get(x: Tracer, index: Any) -> Any:
 def put(x: Tracer, index: Any, new: Any) -> Any:
     """A copy of `x` in which `x[index] = new`."""
     trace = x.trace
-    new = trace.lift(new)
+    new, index = trace.lift(new), index[0] if type(index) is tuple and len(index) == 1 else index
     if isinstance(index, Tracer) and index.dtype == bool and not new.shape:
         mask = index.reshape(index.shape + (1,) * (x.ndim - index.ndim))
         _assigned(x.value, index.value, new.value)  # for its errors

@@ -61,9 +61,17 @@ positive = ufunc(
 )
 
 
+def _power(x: Value, y: Value | float) -> Value:
+    if type(x) is np.ndarray and x.size >= 256 and x.dtype.kind == "f" and type(y) in (int, float) and y in (3, 4):
+        square: Value = x * x  # On negative numbers, NumPy's power takes fifty times as long.
+        square *= x if y == 3 else square
+        return square
+    return x**y
+
+
 def _power_base(g: Value, out: Value, x: Value, y: Value) -> Value:
     if isinstance(y, int | float):
-        return g * (y * x) if y == 2 else g * (y * x ** (y - 1 if y else 0))
+        return g * (y * x) if y == 2 else g * (y * _power(x, y - 1 if y else 0))
     # x⁰ is flat, also at 0, where the formula would give 0 × ∞.
     return g * (y * where((x == 0) & (y == 0), 1.0, x) ** (y - 1.0))
 
@@ -75,7 +83,7 @@ def _power_exponent(g: Value, out: Value, x: Value, y: Value) -> Value:
 
 power = _operator(
     np.power,
-    operator.pow,
+    _power,
     "xʸ. A fractional power of a negative number is NaN",
     _power_base,
     _power_exponent,
