@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
@@ -10,6 +11,7 @@ import numpy as np
 
 import autograd_mini as ag
 from autograd_mini.core import Value
+from autograd_mini.tensor.context import transform
 
 from .module import Module
 
@@ -47,6 +49,8 @@ class Linear(Module):
     def __setattr__(self, name: str, value: Any) -> None:
         if name in ("weight", "bias") and not isinstance(value, ag.Tensor | None):
             raise TypeError(f"A layer's {name} is a Tensor. To set its numbers, write layer.{name}.data = values.")
+        if name in ("weight", "bias") and value is not None:
+            _check_parameter(name, value)
         super().__setattr__(name, value)
 
     def forward(self, x: Any) -> Any:
@@ -70,6 +74,18 @@ class Linear(Module):
 
     def __repr__(self) -> str:
         return f"Linear({self.weight.shape[1]}, {self.weight.shape[0]}{', bias=False' * (self.bias is None)})"
+
+
+def _check_parameter(name: str, t: ag.Tensor) -> None:
+    if transform.get() is not None:  # Inside `ag.grad`, a layer may borrow an argument.
+        return
+    if t.op is not None or not (t.requires_grad or hasattr(t, "is_declared") or hasattr(t, "origin")):
+        raise TypeError(
+            f"This {name} is the result of {t.op or 'an op'} and not a leaf, so it would be neither trained nor saved. "
+            f"To set its numbers, write layer.{name}.data = values. To use another layer's weight turned round, write "
+            "x @ other.weight in forward."
+        )
+    t.is_weight = t.requires_grad or getattr(t, "is_weight", False)
 
 
 class Sequential(Module):
@@ -104,14 +120,33 @@ class Dropout(Module):
     """In training, zero each element with probability `p` and scale the rest by 1 / (1 − p).
 
     A mask is a hash of the seed, the number of the call and the element's place. That is plain arithmetic,
-    so compiled code draws the very masks that eager code does.
+    so compiled code draws the very masks that eager code does. A copy of a model draws the same masks as the
+    original, but no two layers of one model do.
     """
 
     def __init__(self, p: float = 0.5, *, seed: Seed = None) -> None:
         if not 0 <= p <= 1:
             raise ValueError(f"The dropout probability must be between 0 and 1, not {p}.")
         self.p = p
-        self._count = ag.Tensor(np.random.default_rng(seed).integers(2**31), requires_grad=False)
+        self._seed = int(np.random.default_rng(seed).integers(2**31))
+        self._count = ag.Tensor(self._seed, requires_grad=False)
+        self._stream = ag.Tensor(0, requires_grad=False)  # It tells layers with one seed apart.
+        self._copies = 0
+
+    def _join(self, modules: list[Module]) -> None:
+        alike = [module for module in modules if isinstance(module, Dropout) and module._seed == self._seed]
+        if len(alike) > 1:
+            self._stream.data = alike.index(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Dropout:
+        """Several copies of this layer by itself are meant to be used side by side, so they differ."""
+        is_alone, twin = not memo, copy.copy(self)
+        memo[id(self)] = twin
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        if is_alone:
+            twin._stream.data += self._copies
+            self._copies += 1
+        return twin
 
     def _children(self) -> Iterator[tuple[str, Any]]:
         return iter(())  # The count is not a weight, and PyTorch has no key for it.
@@ -121,7 +156,9 @@ class Dropout(Module):
         if not self.training or self.p == 0:
             return x
         self._count.data += 1
-        key = _scrambled(self._count.data.astype(np.int64).astype(np.uint32).reshape(1))
+        key = _scrambled(
+            (self._count.data + 0x632BE5AB * self._stream.data).astype(np.int64).astype(np.uint32).reshape(1)
+        )
         places = np.arange(x.size, dtype=np.uint32) * np.uint32(0x9E3779B9)
         kept = (_scrambled(places + key) >> 1).reshape(x.shape) >= np.uint32(self.p * 2**31)
         scale = 1 / (1 - self.p) if self.p < 1 else 0.0

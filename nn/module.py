@@ -10,7 +10,11 @@ from numpy.typing import NDArray
 
 import autograd_mini as ag
 from autograd_mini.core import history
+from autograd_mini.jit import Compiled
 from autograd_mini.safety.memory import RELEASED
+from autograd_mini.tensor.context import tracing
+
+from . import ownership
 
 
 class Module:
@@ -29,6 +33,8 @@ class Module:
     training: bool = True
     # What pictures call this module's ops: "" for the outermost, and None until it is first called.
     _scope: str | None = None
+    # The keys that it had when it was first called. A constant under another key is one that `forward` has kept.
+    _first_keys: frozenset[str] | None = None
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a forward method.")
@@ -57,25 +63,66 @@ class Module:
                 yield from child._walk((*keys, key), above)
 
     def _name_parts(self) -> None:
-        self._scope = ""
-        for keys, part in reversed(list(self._walk())):  # So that a shared part keeps its first name.
+        self._scope, parts = "", list(self._walk())
+        for keys, part in reversed(parts):  # So that a shared part keeps its first name.
             if isinstance(part, Module):
                 part._scope = _spoken(keys[-1])
             elif part.op is None:
                 part.path = tuple(map(_spoken, keys))
+        modules = self.modules()
+        for module in modules:
+            if module._first_keys is None:
+                module._first_keys = frozenset(key for key, _ in module._children())
+            module._join(modules)
+
+    def _join(self, modules: list[Module]) -> None:
+        """This module is now one of these, which make a model."""
 
     def _leaves(self) -> dict[str, ag.Tensor]:
-        return {".".join(keys): t for keys, t in self._walk() if isinstance(t, ag.Tensor) and t.op is None}
+        """Its parameters, and the constants that are its state."""
+        found: dict[str, ag.Tensor] = {}
+        holders: dict[tuple[str, ...], Module] = {(): self}
+        for keys, part in self._walk():
+            if isinstance(part, Module):
+                holders[keys] = part
+            elif part.op is None and (
+                part.requires_grad or hasattr(part, "is_declared") or holders[keys[:-1]]._had(keys[-1])
+            ):
+                found[".".join(keys)] = part
+        return found
+
+    def _had(self, key: str) -> bool:
+        return self._first_keys is None or key in self._first_keys
+
+    def _trained(self) -> list[tuple[str, ag.Tensor]]:
+        first: dict[ag.Tensor, str] = {}
+        for keys, t in self._walk():
+            if isinstance(t, ag.Tensor) and t.op is None and t.requires_grad:
+                first.setdefault(t, ".".join(keys))
+        return [(key, t) for t, key in first.items()]
 
     def named_parameters(self) -> list[tuple[str, ag.Tensor]]:
         """Each leaf that requires a gradient, once, with its key."""
         if self._scope is None:  # Later on, a result in an attribute may be one that `forward` has kept.
             self._refuse_computed_parameters()
-        first: dict[ag.Tensor, str] = {}
-        for key, t in self._leaves().items():
-            if t.requires_grad:
-                first.setdefault(t, key)
-        return [(key, t) for t, key in first.items()]
+        named = self._trained()
+        if tracing() is None:
+            modules = self.modules()
+            ownership.refuse_hidden(modules, [t for _, t in named])
+            for module in modules:
+                ownership.note_homes(self, module, [t for _, t in module._children() if isinstance(t, ag.Tensor)])
+        return named
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether it has a parameter that is not frozen. Set it to freeze or unfreeze them all."""
+        return bool(self._trained())
+
+    @requires_grad.setter
+    def requires_grad(self, required: bool) -> None:
+        for t in self._leaves().values():
+            if t.requires_grad or getattr(t, "is_weight", False):  # and not state, such as a running mean
+                t.requires_grad = required
 
     def _refuse_computed_parameters(self) -> None:
         own = {t.node for t in self._leaves().values()}
@@ -97,19 +144,29 @@ class Module:
         return [self, *parts.values()]
 
     def zero_grad(self) -> None:
-        for t in self.parameters():
+        for _, t in self._trained():
             t.grad = None
 
     def state_dict(self) -> dict[str, NDArray[Any]]:
         """A copy of every leaf's value, frozen ones included."""
+        if tracing() is None:
+            ownership.refuse_hidden(self.modules(), [t for _, t in self._trained()])
         return {key: t.detach().data if t.shape else np.array(t.detach()) for key, t in self._leaves().items()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take all of these values or, if a key or a shape does not fit, none."""
         leaves = self._leaves()
-        problems = [f"{key} is missing" for key in leaves if key not in state]
-        problems += [f"{key} is not in the model" for key in state if key not in leaves]
+        kept = {".".join(keys) for keys, part in self._walk() if isinstance(part, ag.Tensor) and part.op is None}
         values = {key: ag.Tensor(state[key], requires_grad=False) for key in leaves if key in state}
+        first: dict[ag.Tensor, str] = {}  # A tensor that is tied has several keys, and needs one of them.
+        problems = [
+            f"{key} and {other} are one tensor in the model, but differ here"
+            for key, value in values.items()
+            if (other := first.setdefault(leaves[key], key)) != key
+            and not np.array_equal(value.data, values[other].data, equal_nan=True)
+        ]
+        problems += [f"{key} is missing" for key, t in leaves.items() if t not in first]
+        problems += [f"{key} is not in the model" for key in state if key not in kept]
         problems += [
             f"{key} has shape {value.shape}, but the model's has {leaves[key].shape}"
             for key, value in values.items()
@@ -129,6 +186,14 @@ class Module:
     def eval(self) -> Self:
         return self.train(False)
 
+    def __setstate__(self, state: Any) -> None:
+        for part in state if isinstance(state, tuple) else [state]:  # A pair, if a subclass has slots.
+            for name, value in (part or {}).items():
+                object.__setattr__(self, name, value)
+        ownership.note_homes(
+            self, self, [t for _, t in self._children() if isinstance(t, ag.Tensor) and hasattr(t, "node")]
+        )
+
     def __repr__(self) -> str:
         lines = [
             f"\n  {key}: " + (f"Tensor{part.shape}" if isinstance(part, ag.Tensor) else type(part).__name__)
@@ -141,6 +206,8 @@ class Module:
 def _inside(key: str, value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, ag.Tensor | Module):
         yield key, value
+    elif type(value) is Compiled:
+        yield from _inside(key, value.function)
     elif isinstance(value, list | tuple | dict):
         for inner, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _inside(f"{key}.{inner}", item)
@@ -150,3 +217,8 @@ def _spoken(key: str) -> str:
     """Pictures and reports count layers from 1."""
     number = key.removeprefix("layers.")
     return f"layer {int(number) + 1}" if number.isdecimal() else key
+
+
+def uncompiled(model: Any) -> Any:
+    """The model itself, if it was given as `ag.jit(model)`."""
+    return model.function if type(model) is Compiled else model

@@ -5,13 +5,21 @@ Their state and their learning rate live in tensors, which makes them run-time i
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Iterable
 from typing import Any
+from weakref import ref
 
 import numpy as np
 
 import autograd_mini as ag
+from autograd_mini.tensor.storage import gradient_at
 from autograd_mini.tensor.updates import reset_gradients
+
+from . import ownership
+
+_copied: dict[int, object] = {}  # by their ids, those that have not taken a step since they were unpickled
 
 
 class Optimizer:
@@ -28,6 +36,8 @@ class Optimizer:
         self._lr = _state(0.0)
         self.lr = lr
         self.groups = [(p, *self.state_for(p)) for p in self.params]
+        ownership.sources[self] = ownership.Sources(self.params)
+        self._has_model = bool(ownership.sources[self].homes)
 
     @property
     def lr(self) -> float:
@@ -49,11 +59,33 @@ class Optimizer:
 
     def step(self) -> None:
         """Update every parameter that a backward pass has reached."""
-        if not ag.update(self.rule, self.groups, self._lr.item()):
+        if _copied and id(self) in _copied:
+            self._find_the_model()
+        stepped = ag.update(self.rule, self.groups, self._lr.item(), before=self._check_unreached)
+        if not stepped:
             raise RuntimeError(
                 "No parameter has a gradient. Call loss.backward() after zero_grad() and before step(), "
                 "and check that the optimizer holds the parameters of the model that made the loss."
             )
+
+    def _check_unreached(self, unreached: list[ag.Tensor]) -> None:
+        if self in ownership.sources:
+            ownership.sources[self].refuse_replaced(self.params, unreached)
+
+    def _find_the_model(self) -> None:
+        """This optimizer is a copy, so its parameters are too. A copy of the model must have come with them."""
+        sources = ownership.Sources(self.params)
+        if self._has_model and not sources.homes:
+            raise RuntimeError(
+                "This optimizer was pickled or copied apart from its model, so it holds copies of the parameters. "
+                "Pickle the two together, as in pickle.dumps((model, optimizer))."
+            )
+        ownership.sources[self] = sources
+        del _copied[id(self)]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        _copied[id(self)] = ref(self, functools.partial(_copied.pop, id(self)))
 
     def zero_grad(self) -> None:
         reset_gradients(self.params)
@@ -111,6 +143,15 @@ class Adam(Optimizer):
     def state_for(self, p: ag.Tensor) -> tuple[ag.Tensor, ...]:
         return _state(np.zeros_like(p)), _state(np.zeros_like(p)), _state(0.0), _state(0.0)
 
+    def step(self) -> None:
+        for p in self.params:
+            if (grad := gradient_at(p.local().node)) is not None and _is_too_large(grad):
+                raise FloatingPointError(
+                    f"The gradient of a parameter of shape {p.shape} reaches {np.abs(grad).max():.3g}. Adam needs its "
+                    f"square, which {p.dtype} cannot hold, so nothing was changed. Scale the inputs, or the loss."
+                )
+        super().step()
+
     def rule(self, grad: Any, *values: Any) -> tuple[Any, ...]:
         w, m, v, m_weight, v_weight, lr = values
         beta1, beta2 = self.betas
@@ -141,6 +182,12 @@ class AdamW(Adam):
         weight_decay: float = 0.01,
     ) -> None:
         super().__init__(params, lr, betas=betas, eps=eps, weight_decay=weight_decay)
+
+
+def _is_too_large(grad: Any) -> bool:
+    if type(grad) is np.ndarray and math.isfinite(np.vdot(grad, grad)):  # One quick pass.
+        return False
+    return ag.violated(~(np.abs(grad) < (1e19 if grad.dtype == np.float32 else 1e154)))
 
 
 def _state(value: Any) -> ag.Tensor:

@@ -12,7 +12,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from .module import Module
+from .module import Module, uncompiled
 
 # Raise this only for files that an older release would misread, and keep reading every earlier format.
 FORMAT = 1
@@ -22,7 +22,7 @@ DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4", 
 
 def save(model: Module, path: str | os.PathLike[str]) -> None:
     """Write the model's weights. If that is interrupted, a file already at `path` stays as it was."""
-    if not isinstance(model, Module):
+    if not isinstance(model := uncompiled(model), Module):
         raise TypeError(f"save takes the model and then the path, but the first was a {type(model).__name__}.")
     target = Path(path).resolve()  # Through a link, so that the link survives.
     if not target.parent.is_dir():
@@ -44,7 +44,7 @@ def save(model: Module, path: str | os.PathLike[str]) -> None:
 
 def load(model: Module, path: str | os.PathLike[str]) -> None:
     """Give the model the weights in a file, cast to its dtypes: all of them or, if anything is wrong, none."""
-    if not isinstance(model, Module):
+    if not isinstance(model := uncompiled(model), Module):
         raise TypeError(f"load takes the model and then the path, but the first was a {type(model).__name__}.")
     content = Path(path).read_bytes()
     try:

@@ -5,11 +5,14 @@ from __future__ import annotations
 import linecache
 import sys
 import traceback
-from typing import Any
+from typing import Any, TypeAlias
 
 from ..ops.user_code import is_ours
 from ..tensor.context import tracing
 from ..tensor.leaving import is_installed
+
+# The outcome of each branch on a traced value, in order: a boolean, or the integer that the value was.
+Path: TypeAlias = tuple[object, ...]
 
 
 class JitError(RuntimeError):
@@ -30,31 +33,22 @@ class Replay(BaseException):
     """The input is bad. The plain function knows how to say so. No `except Exception` may swallow this."""
 
 
+class TooLong(Replay):
+    """The function can be traced, but that would cost more than it saves. The message says why."""
+
+
 class TraceFailed(Replay):
     """The function raised while it was traced. The plain one will too, and first do what came before the error."""
 
 
 class Miss:
-    """Why a compiled version did not run."""
+    """Why a compiled version did not run. If it is a branch, `path` is the way that the version took, up to there."""
 
-    def __init__(self, cause: str, is_shape: bool) -> None:
-        self.cause, self.is_shape = cause, is_shape
-
-
-FAILED = Miss("a check", False)
+    def __init__(self, cause: str, path: Path = ()) -> None:
+        self.cause, self.path = cause, path
 
 
-def is_users(namespace: dict[str, Any], own_package: str) -> bool:
-    """Whether these globals are the user's, who may rebind them, and not those of a library."""
-    package = str(namespace.get("__name__")).partition(".")[0]
-    if package in ("__main__", "None"):
-        return True
-    if is_ours(namespace) or package in sys.stdlib_module_names:
-        return False
-    if package == own_package or not is_installed(str(namespace.get("__file__"))):
-        return True
-    engine = sys.modules["autograd_mini"]
-    return any(x is engine or x is engine.Tensor for x in namespace.values())
+FAILED = Miss("a check")
 
 
 def quoted(file: str, line: int) -> str:

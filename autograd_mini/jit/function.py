@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-import threading
+import time
 import types
 import warnings
 from collections.abc import Callable
@@ -18,7 +18,10 @@ from ..ops.values import value_of
 from ..shortcuts.allocator import without_collecting
 from ..tensor import Tensor
 from ..tensor.context import tracing, transform
-from .errors import FAILED, JitError, Miss, Replay, TraceFailed
+from ..transforms import name_in_its_module
+from . import locks
+from .budget import Budget
+from .errors import FAILED, JitError, Miss, Replay, TooLong, TraceFailed
 
 if TYPE_CHECKING:
     from .run.version import Version
@@ -27,19 +30,19 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 MOST_VERSIONS, MOST_BYTES = 64, 256 * 2**20  # Past either, the least recently used go, down to the last four.
-MOST_RETRACES = 25  # in a row, for reasons other than shapes
 
-# One trace at a time, since each puts tracers in place of the arrays that its function can see.
-_tracing = threading.RLock()
+NOT_TRIED = Miss("the arguments")
 
 
-NEVER_CALLED = Miss("the first call", True)
+def _not_tried(args: object, kwargs: object) -> Miss:
+    return NOT_TRIED
 
 
 class Compiled(Generic[P, R]):
     """A function that is traced on its first call, and again when shapes or watched values change.
 
-    `ag.jit` makes one. Its results are fresh values, off the tape.
+    `ag.jit` makes one. Its results are on the tape if the plain function's are, unless it calls `backward` itself.
+    It has the attributes of what it compiles, so a compiled model still has its `parameters()`.
 
     >>> w = Tensor(1.0)
     >>> @Compiled
@@ -58,72 +61,105 @@ class Compiled(Generic[P, R]):
         functools.update_wrapper(self, function, updated=())
         self.function = function
         self.versions: list[Version] = []
-        self.latest: Callable[..., Any] = lambda args, kwargs: NEVER_CALLED
-        self.traces = self.retraces = 0
+        self.latest: Callable[..., Any] = _not_tried
+        self.budget = Budget()
+        self.traces = self.hits = 0
+        self.resting = 0  # Calls that will run plainly, without looking for a version.
+        self.has_warned = False
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         result = self.latest(args, kwargs)
         if type(result) is Miss:
             return self._look_further(result, args, kwargs)  # type: ignore[no-any-return]
-        self.retraces = 0
+        self.hits += 1
         return result  # type: ignore[no-any-return]
 
     def _look_further(self, miss: Miss, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if is_watched():
             return self.function(*args, **kwargs)
-        result: Any = miss if miss is FAILED else self._try_versions(args, kwargs)
-        surprise = None
-        if result is None:
+        if self.resting > 0:
+            self.resting -= 1
+            return _fresh(self.function(*args, **kwargs))
+        result = self._search(miss, args, kwargs)
+        if type(result) is Miss and result is not FAILED:
+            if not self.budget.allows_a_trace(self.hits):
+                return self._give_up(result if miss is NOT_TRIED else miss, args, kwargs)
             try:
-                with _tracing:
-                    result = self._try_versions(args, kwargs) or self._compile(miss, args, kwargs)
+                with locks.tracing:
+                    result = self._search(NOT_TRIED, args, kwargs) if self.versions else result
+                    result = self._compile(args, kwargs) if type(result) is Miss and result is not FAILED else result
             except Replay as replay:
-                result, surprise = FAILED, str(replay) if isinstance(replay, TraceFailed) else None
-        if result is not FAILED:
-            return result[0]
-        # The program changed nothing. The plain function will raise an error that names the cause.
-        result = tree_map(_fresh, self.function(*args, **kwargs))
-        if surprise:
-            warnings.warn(f"This call ran without compiling, because tracing it raised {surprise}", stacklevel=3)
+                # The plain function raises the error that the trace met. If it does not, we are at fault.
+                result = _fresh(self.function(*args, **kwargs))
+                if isinstance(replay, TraceFailed):
+                    self._warn(f"This call ran without compiling, because tracing it raised {replay}")
+                elif isinstance(replay, TooLong):
+                    self._warn(f"This function is running without compiling, because {replay}")
+                return result
+        if type(result) is Miss:  # The program changed nothing. The plain function will raise an error if there is one.
+            return _fresh(self.function(*args, **kwargs))
+        self.hits += 1
         return result
 
-    def _try_versions(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """A tuple that holds the result; or FAILED; or None if no version fits."""
-        for version in self.versions:
+    def _search(self, miss: Miss, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """The result of a version that fits; or FAILED; or else the last miss. `miss` is that of the latest version."""
+        waiting = [version for version in self.versions if version.call is not self.latest or miss is NOT_TRIED]
+        while miss is not FAILED:
+            if miss.path:  # Only a version that goes the same way up to that branch, and then another, can fit.
+                shared, k = miss.path[:-1], len(miss.path)
+                waiting = [v for v in waiting if v.path[: k - 1] == shared and v.path[:k] != miss.path]
+                waiting.sort(key=lambda version: -len(version.path))  # The longest will show where a loop ends.
+            if not waiting:
+                break
+            version = waiting.pop(0)
             result = version.call(args, kwargs)
-            if result is FAILED:
-                return result
             if type(result) is not Miss:
                 self._put_first(version)
-                self.retraces = 0
-                return (result,)
-        return None
+                return result
+            miss = result
+        return miss
 
     def _put_first(self, version: Version) -> None:
         self.versions = [version, *(other for other in self.versions if other is not version)]
         self.latest = version.call
 
-    def _compile(self, miss: Miss, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         from .capture.recording import record
         from .run.version import Version
 
-        if self.retraces >= MOST_RETRACES and not miss.is_shape:
-            self.retraces = 0
-            raise JitError(
-                f"This function was traced again on each of its last {MOST_RETRACES} calls, because {miss.cause} keeps "
-                "changing. Pass a changing number as a float or NumPy argument, or keep it in an array or a tensor. "
-                "Pass a DataFrame's columns as arrays."
-            )
-        version = without_collecting(lambda: Version(record(self.function, args, kwargs)))
+        start = time.perf_counter()
+        try:
+            recording = without_collecting(record, self.function, args, kwargs)
+        except Replay as replay:
+            self.budget.traced(time.perf_counter() - start, is_hopeless=isinstance(replay, TooLong))
+            raise
+        version = without_collecting(Version, recording, getattr(self, "__name__", type(self.function).__name__))
+        self.budget.traced(time.perf_counter() - start)
+        self.budget.plain = self.budget.plain if self.budget.plain_calls else recording.seconds / 20
         self.traces += 1
-        self.retraces += not miss.is_shape
         totals = itertools.accumulate(other.nbytes for other in self.versions[: MOST_VERSIONS - 1])
         self.versions = self.versions[: max(3, sum(total + version.nbytes <= MOST_BYTES for total in totals))]
         self._put_first(version)
         result = version.call(args, kwargs)
-        if type(result) is Miss and result is not FAILED:
+        if type(result) is Miss and result is not FAILED and not result.path:  # Rounding may tip a branch.
             raise JitError(f"The function changes {result.cause}, which compiled code would do only once.")
-        return result if result is FAILED else (result,)
+        return result
+
+    def _give_up(self, miss: Miss, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Tracing has cost more than it saves, so this call runs plainly, and perhaps the next few."""
+        start = time.perf_counter()
+        result = self.function(*args, **kwargs)
+        self.budget.ran_plainly(time.perf_counter() - start)
+        self.resting = self.budget.rest(self.hits)
+        self.latest = _not_tried if self.resting else self.latest
+        fix = "Use ag.where." if miss.path else "Keep a changing number in a tensor, or pass it as a float argument."
+        self._warn(f"This function is running without compiling, because {miss.cause} keeps changing. {fix}", 4)
+        return _fresh(result)
+
+    def _warn(self, message: str, depth: int = 3) -> None:
+        if not self.has_warned:
+            self.has_warned = True
+            warnings.warn(message, stacklevel=depth + 1)
 
     def describe(self, detail: str | None = None) -> str:
         """What the latest call ran natively, and what through NumPy.
@@ -137,14 +173,25 @@ class Compiled(Generic[P, R]):
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
+    def __getattr__(self, name: str) -> Any:
+        if name == "function" or name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self.function, name)
+
     def __reduce__(self) -> Any:
-        return Compiled, (self.function,)
+        return name_in_its_module(self, self.function) or (Compiled, (self.function,))
 
 
-def _fresh(x: Any) -> Any:
-    if isinstance(x, Tensor):
-        return Tensor.holding(value_of(x)).named(x.name)
-    return x.copy() if isinstance(x, np.ndarray) else x
+def _fresh(result: Any) -> Any:
+    """The plain function's result, as a compiled one would give it."""
+    if type(result) is np.ndarray:
+        return result.copy()
+    if isinstance(result, Tensor):
+        node = result.current().node
+        if node.op is not None and node.grad is not None:  # The function has differentiated it.
+            return Tensor.holding(value_of(result)).named(result.name)
+        return result.copy().named(result.name) if node.op is None and not node.parents else result  # type: ignore[arg-type]
+    return tree_map(_fresh, result) if isinstance(result, tuple | list | dict) else result
 
 
 def is_watched() -> bool:

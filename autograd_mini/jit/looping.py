@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import time
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..ops import asarray, stack
+from ..ops import asarray, is_probability, stack
 from ..ops.trees import leaves, refill
-from ..ops.values import value_of
+from ..ops.values import is_recorded, value_of
 from ..tensor import Tensor
 from .function import Compiled, is_watched
 
@@ -51,9 +51,8 @@ class Scan:
                 f"scan needs arrays whose first axes have one length, 1 or more. The shapes are: {shapes}."
             )
         (length,) = lengths
-        if is_watched():
-            results = [self.step(*(x[i] for x in sequences), **shared) for i in range(length)]
-            return refill(results[0], [stack(column) for column in zip(*map(leaves, results))])
+        if is_watched() or any(map(is_recorded, sequences)):
+            return self._in_python([], sequences, length, shared)
 
         # A turn may write into its row, or into the tensor whose `.data` the rows are.
         given = [x if type(x) is np.ndarray else np.array(array) for x, array in zip(sequences, arrays)]
@@ -61,6 +60,10 @@ class Scan:
         done, count, stacks, first = 0, 16, list[Any](), None
         while done < length:
             result = self.step(*[x[done] for x in given], **shared)
+            if not done and any(
+                isinstance(x, Tensor) and (x.requires_grad or is_probability(x)) for x in leaves(result)
+            ):
+                return self._in_python([result], given, length, shared)
             values = [value_of(x) for x in leaves(result)]
             if not done:
                 first, stacks = result, [np.repeat(np.asarray(x)[None], length, 0) for x in values]
@@ -70,14 +73,19 @@ class Scan:
             while done < length and self.step.versions:
                 if any(id(x.base) in self.step.versions[0].memories for x in given):
                     break
-                count, start = min(count, length - done), time.perf_counter()
+                count, start = min(count, length - done, 2**30), time.perf_counter()
                 finished = _repeat(self.step.versions[0], arrays, stacks, shared, done, count)
-                done += finished
+                done, self.step.hits = done + finished, self.step.hits + finished
                 if finished < count:  # A plain call will see to it.
                     break
                 count = max(1, min(64 * count, int(count * SLICE / (time.perf_counter() - start + 1e-9))))
         is_tensor = [isinstance(x, Tensor) for x in leaves(first)]
         return refill(first, [Tensor(x, requires_grad=False) if t else x for x, t in zip(stacks, is_tensor)])
+
+    def _in_python(self, results: list[Any], sequences: Sequence[Any], length: int, shared: dict[str, Any]) -> Any:
+        """The rest of the loop, where its results must be on the tape."""
+        results += [self.step(*(x[i] for x in sequences), **shared) for i in range(len(results), length)]
+        return refill(results[0], [stack(column) for column in zip(*map(leaves, results))])
 
 
 def _repeat(version: Version, arrays: list[Any], stacks: list[Any], shared: Any, start: int, count: int) -> int:
@@ -100,8 +108,9 @@ def _repeat(version: Version, arrays: list[Any], stacks: list[Any], shared: Any,
             for ref, x in zip(version.results, stacks)
             if ref
         ]
-        left[0] = executable.job(0, len(executable.pairs), count, before, after)()
-        return left[0]
+        status = executable.job(0, len(executable.pairs), count, before, after)()
+        left[0] = status % 2**32
+        return status
 
     is_fit = all(
         ref is None or (ref.shape, ref.dtype) == (x.shape[1:], x.dtype) for ref, x in zip(version.results, stacks)

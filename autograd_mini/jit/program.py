@@ -13,6 +13,7 @@
 | `take`, `scatter` | rows, and row numbers: reads those rows, or adds the rows up at those places | |
 | `assemble` | parts | for each, whether to add it or set it, and where; and whether to start from zeros |
 | `call` | operands | a function for NumPy to run |
+| `draw` | operands | the same, but it advances a random generator, so it runs even if its result is not used |
 """
 
 from __future__ import annotations
@@ -27,7 +28,7 @@ from ..core import Shape
 
 VIEWS = frozenset({"view", "reshape"})
 FREE = VIEWS | {"input", "const"}  # Nothing runs for these.
-NOT_ELEMENTWISE = FREE | {"reduce", "check", "matmul", "take", "scatter", "assemble", "call"}
+NOT_ELEMENTWISE = FREE | {"reduce", "check", "matmul", "take", "scatter", "assemble", "call", "draw"}
 BOOL = np.dtype(bool)
 
 
@@ -77,6 +78,7 @@ class Program:
 
     def const(self, value: Any, dtype: Any = None) -> Node:
         array = np.array(value, dtype, order="C")
+        array = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
         key = (array.dtype, array.shape, array.tobytes())
         node = self.known.get(key)
         if node is None:
@@ -124,10 +126,10 @@ class Program:
 
 
 def needed(nodes: list[Node], outputs: list[Node]) -> list[Node]:
-    """The nodes that an output or a check depends on."""
+    """The nodes that an output, a check or a draw depends on."""
     live, kept = set(outputs), []
     for node in reversed(nodes):
-        if node in live or node.op == "check":
+        if node in live or node.op in ("check", "draw"):
             live.update(node.args)
             kept.append(node)
     return kept[::-1]

@@ -9,6 +9,15 @@ from typing import Any, TypeAlias
 Tree: TypeAlias = Any
 
 
+class Deferred:
+    """Something that stands for another object, perhaps a container, until that is needed."""
+
+    __slots__ = ()
+
+    def opened(self) -> Tree:
+        raise NotImplementedError
+
+
 def tree_map(function: Callable[[Any], object], tree: Tree) -> Tree:
     """The same containers, with `function` applied to everything else."""
     kind = type(tree)  # A tracer tells `isinstance` what it stands for, which is slow.
@@ -19,6 +28,8 @@ def tree_map(function: Callable[[Any], object], tree: Tree) -> Tree:
     if issubclass(kind, (list, tuple)):
         items = [tree_map(function, item) for item in tree]
         return tree._make(items) if hasattr(tree, "_make") else kind(items)
+    if issubclass(kind, Deferred):
+        return tree_map(function, tree.opened())
     return None if tree is None else function(tree)
 
 

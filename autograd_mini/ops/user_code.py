@@ -17,7 +17,7 @@ from .values import Abstract, Variable
 def is_ours(namespace: dict[str, Any]) -> bool:
     """Whether these globals belong to the engine, or to a package that says it can be trusted like it."""
     package = str(namespace.get("__name__")).partition(".")[0]
-    return package == "autograd_mini" or hasattr(sys.modules.get(package), "__jit_stable__")
+    return package == "autograd_mini" or "__jit_stable__" in getattr(sys.modules.get(package), "__dict__", ())
 
 
 def _copied(x: Any) -> Any:

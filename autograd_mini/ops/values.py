@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -162,8 +163,11 @@ def numeric(data: Any) -> Value:
     """Numbers, lists, arrays or a DataFrame as an array of booleans, integers or floats. May not copy."""
     if isinstance(data, Abstract):
         return data.copy("K")  # type: ignore[no-any-return]
-    if hasattr(data, "filled") and np.ma.is_masked(data):
+    if "numpy.ma" in sys.modules and _is_masked(data):
         raise ValueError("A masked array would lose its mask: fill it first, with .filled(value).")
+    for column, dtype in _polars_columns(data):  # NumPy would be given a date as a number of days.
+        if not (dtype.is_numeric() or dtype.is_nested() or str(dtype) == "Boolean"):
+            raise TypeError(f"Expected real numbers, but column {column!r} holds {dtype}: convert or drop it first.")
     if hasattr(data, "iloc") and data.ndim == 2 and _is_mixed(data.dtypes):
         return np.asarray(data.to_numpy(np.float64, na_value=np.nan))  # NumPy would make an object of each number.
     try:
@@ -180,6 +184,16 @@ def numeric(data: Any) -> Value:
             found = f"{item!r} at {list(place)}{column}" if place else repr(item)
             raise TypeError(f"Expected real numbers, but found {found}: convert or drop it first.")
     return array.astype(np.float64)
+
+
+def _is_masked(data: Any) -> bool:
+    if not isinstance(data, list | tuple):
+        return hasattr(data, "filled") and bool(np.ma.is_masked(data))
+    return not NUMBERS.issuperset(map(type, data)) and any(map(_is_masked, data))
+
+
+def _polars_columns(data: Any) -> Iterable[tuple[str, Any]]:
+    return data.schema.items() if hasattr(type(data), "get_columns") else ()
 
 
 def _is_mixed(dtypes: Sequence[np.dtype[Any]]) -> bool:

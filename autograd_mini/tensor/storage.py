@@ -87,12 +87,12 @@ def gradient_at(node: Node) -> Value | None:
 
 
 class Stored(Variable):
-    __slots__ = ("__weakref__", "buffer", "had_grad", "is_declared", "lent_grad", "origin", "view")
+    __slots__ = ("__weakref__", "buffer", "is_declared", "is_weight", "lent_grad", "origin", "view")
     buffer: Value | None
     view: View | None
     # The rest are left unset on most tensors.
     is_declared: bool  # Whether the user made it with `Tensor(...)`, and no op did.
-    had_grad: bool  # Whether a gradient of its has been reset.
+    is_weight: bool  # Whether it is known to be trained: it is in a layer, or its gradient has been reset.
     lent_grad: Value  # A gradient may share its memory with others, unless it is this copy, which the user has seen.
     origin: ref[Stored] | Node | None  # The tensor that it was detached from, or its leaf if it has been overwritten.
 
@@ -306,7 +306,7 @@ class Stored(Variable):
         node = t.node
         if new is None or (isinstance(new, int | float | np.number) and new == 0):
             if t is self and node.grad is not None and not isinstance(node.grad, Untouched):
-                t.had_grad = True
+                t.is_weight = True
             node.grad = None
         elif not node.requires_grad:
             raise ValueError("This tensor has requires_grad=False, so it cannot be given a gradient.")

@@ -47,10 +47,10 @@ class Tensor(Methods):
         else:
             value = floating(value_of(given), dtype)
             self._start(Node(value, requires_grad=requires_grad), value, name)
+            self.is_declared = True
 
     def _start(self, node: Node, value: Value, name: str | None) -> None:
         self.node, self.snapshot, self.buffer, self.view, node.name = node, value, None, None, name
-        self.is_declared = True
 
     def backward(self, grad: Data | None = None, *, retain_graph: bool = False) -> None:
         """Add ∂(this)/∂t to the `.grad` of every leaf t behind it, and set that of every result on the way.
@@ -76,7 +76,7 @@ class Tensor(Methods):
         if (trace := tracing()) is not None:
             trace.refuse("requires_grad cannot be set in a compiled function. Set it before the call.")
         if bool(required) != self.node.requires_grad:
-            self.node, self.view, self.origin = switched(self.node), None, None
+            self.node, self.view, self.origin, self.is_weight = switched(self.node), None, None, True
             if self.buffer is not None:
                 self.buffer = self.buffer.view()  # Compiled functions notice the new object, and look again.
 
@@ -158,12 +158,15 @@ class Tensor(Methods):
         t = self.current()
         grad = gradient_at(t.node)
         state = t.snapshot, None if grad is None else grad.copy(), t.name, t.path, t.node.requires_grad, t.op is None
-        return object.__new__, (type(self if self.unlabelled is None else t),), state
+        marks = [mark for mark in ("is_declared", "is_weight") if getattr(self, mark, False)]
+        return object.__new__, (type(self if self.unlabelled is None else t),), (*state, marks)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        value, grad, name, path, requires_grad, is_leaf = state
+        value, grad, name, path, requires_grad, is_leaf, marks = state
         self._start(Node(value, None if is_leaf else RELEASED, path=path, requires_grad=requires_grad), value, name)
-        self.node.grad, self.had_grad = grad, grad is not None
+        self.node.grad = grad
+        for mark in marks:
+            setattr(self, mark, True)
 
 
 Stored.plain = Tensor

@@ -12,11 +12,17 @@ from .storage import gradient_at
 from .tensor import Tensor
 
 
-def update(rule: Callable[..., Sequence[Value]], groups: Iterable[Sequence[Tensor]], *settings: object) -> int:
+def update(
+    rule: Callable[..., Sequence[Value]],
+    groups: Iterable[Sequence[Tensor]],
+    *settings: object,
+    before: Callable[[list[Tensor]], None] | None = None,
+) -> int:
     """Step every parameter that has a gradient, all or none, and return how many there were.
 
     A group is a parameter followed by the tensors of its optimizer's state. `rule(grad, *group, *settings)`
-    is given their values, must not change them in place, and returns the group's new values.
+    is given their values, must not change them in place, and returns the group's new values. If some
+    parameters have no gradient, `before` is given those first, and may raise.
 
     >>> w = Tensor(1.0)
     >>> (w * w).backward()
@@ -25,8 +31,10 @@ def update(rule: Callable[..., Sequence[Value]], groups: Iterable[Sequence[Tenso
     >>> print(w.data)
     0.8
     """
+    real = groups
     if (trace := tracing()) is not None:
-        groups = [[trace.stand_in(t) for t in group] for group in groups]
+        real = list(groups)
+        groups = [[trace.stand_in(t) for t in group] for group in real]
     writes: list[tuple[Tensor, Value]] = []
     stepped = 0
     for group in groups:
@@ -62,6 +70,8 @@ def update(rule: Callable[..., Sequence[Value]], groups: Iterable[Sequence[Tenso
             if value is grad or value.dtype is not t.snapshot.dtype or value.shape != t.snapshot.shape:
                 value = t.like_mine(value, "data")
             writes.append((t, value))
+    if before is not None and stepped < len(real := list(real)):
+        before([group[0] for group in real if gradient_at(group[0].local().node) is None])
     try:
         _write(writes)
     except KeyboardInterrupt:  # Half a step is worse than a whole one.
@@ -87,4 +97,4 @@ def reset_gradients(tensors: Iterable[Tensor]) -> None:
         if is_traced or type(t.node.grad) is not ndarray:
             t.grad = None
         else:
-            t.node.grad, t.had_grad = None, True
+            t.node.grad, t.is_weight = None, True

@@ -119,7 +119,7 @@ def _check_target(t: Stored, written: str, instead: str) -> None:
 def _is_parameter(leaf: Stored) -> bool:
     """Whether it has been given a gradient, or has a place in a model."""
     node = leaf.node
-    return node.requires_grad and bool(getattr(leaf, "had_grad", False) or node.path or gradient_at(node) is not None)
+    return node.requires_grad and bool(getattr(leaf, "is_weight", False) or node.path or gradient_at(node) is not None)
 
 
 def _while_recording(written: str, instead: str) -> str:

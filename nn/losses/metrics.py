@@ -12,11 +12,11 @@ from . import targets
 from .targets import plain
 
 
-def accuracy(y: Any, d: Any) -> float:
+def accuracy(y: Any, d: Any, *, threshold: float | None = None) -> float:
     """The share of samples whose largest output is the right class. `d` holds labels or one-hot rows.
 
-    With one output a sample, class 1 is predicted above ½ for probabilities, and above 0 for logits. Values
-    count as logits if they come straight from a linear layer, or if any lies outside [0, 1].
+    With one output a sample, class 1 is predicted above `threshold`. For the result of a sigmoid that is ½, unless you
+    say otherwise. For anything else you must give it: 0 for logits, and 0.5 for outputs fitted to 0 and 1.
 
     >>> accuracy([[2.0, 1.0], [0.0, 3.0]], [0, 0])
     0.5
@@ -33,6 +33,9 @@ def accuracy(y: Any, d: Any) -> float:
         return np.mean(scores.argmax(axis=-1) == wanted.argmax(axis=-1)).item()  # type: ignore[no-any-return]
     wanted = targets.same_shape(scores, d)
     targets.check_probabilities(wanted, "target", "With one output, the labels are 0 and 1.")
-    is_linear = isinstance(y, ag.Tensor) and y.node.op is ag.linear
-    in_range = np.all((scores >= 0) & (scores <= 1)) & (not is_linear)
-    return np.mean((scores > np.where(in_range, 0.5, 0.0)) == (wanted > 0.5)).item()  # type: ignore[no-any-return]
+    if threshold is None and not (ag.is_probability(y) or scores.dtype.kind in "biu"):
+        raise ValueError(
+            "With one output a sample, accuracy needs to know where class 1 begins. Pass threshold=0 for logits, or "
+            "threshold=0.5 for probabilities and for outputs that were fitted to 0 and 1."
+        )
+    return np.mean((scores > (0.5 if threshold is None else threshold)) == (wanted > 0.5)).item()  # type: ignore[no-any-return]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 import autograd_mini as ag
 
-from ..module import Module
+from ..module import Module, uncompiled
 from .reduction import as_tensor
 
 _half_square = ag.primitive(
@@ -27,10 +28,10 @@ def l2_penalty(model_or_tensors: Module | ag.Tensor | Iterable[ag.Tensor], stren
     >>> print(l2_penalty([ag.Tensor([3.0, 4.0])], 0.1).item())
     1.25
     """
-    if isinstance(model_or_tensors, Module):
-        weights = [t for key, t in model_or_tensors.named_parameters() if not _is_bias(key)]
+    if isinstance(model := uncompiled(model_or_tensors), Module):
+        weights = [t for key, t in model.named_parameters() if not _is_bias(key, t)]
     else:
-        weights = [model_or_tensors] if isinstance(model_or_tensors, ag.Tensor) else list(model_or_tensors)
+        weights = [model] if isinstance(model, ag.Tensor) else list(model)
     if not weights:
         raise ValueError("l2_penalty was given no weights. Pass a model, or a list of tensors.")
     if ag.violated(np.less(strength, 0)):
@@ -40,6 +41,8 @@ def l2_penalty(model_or_tensors: Module | ag.Tensor | Iterable[ag.Tensor], stren
     return as_tensor(sum(rest, first))
 
 
-def _is_bias(key: str) -> bool:
+def _is_bias(key: str, t: ag.Tensor) -> bool:
+    """A vector with the word bias in its name, or one named b, b1 and so on. A matrix is never a bias."""
     name = next((part for part in reversed(key.split(".")) if not part.isdecimal()), "")
-    return "bias" in name or name.rstrip("_0123456789") == "b"
+    words = [word.lower() for word in re.findall(r"[A-Za-z][a-z]*", name)]
+    return sum(n > 1 for n in t.shape) <= 1 and (words == ["b"] or not {"bias", "biases"}.isdisjoint(words))

@@ -19,6 +19,7 @@ Formula: TypeAlias = Callable[..., Value]
 Axes: TypeAlias = tuple[int, ...] | None
 
 SMALL = 2**14  # Up to this many terms, a loss's time goes on NumPy's calls and not on their work.
+SUMMED = 1.0  # The divisor of a loss that is not a mean. `fit` tells it from that of one sample by its identity.
 
 
 def loss_op(
@@ -78,7 +79,7 @@ def reduced(shape: Shape, reduction: str, sample_axis: SampleAxis, classes: int 
             )
         axis = _checked_axis(shape, sample_axis)
         over, n = tuple(i for i in range(len(shape)) if i != axis), shape[axis]
-    return {"over": over if reduction == "none" else None, "n": n if reduction == "mean" else 1}
+    return {"over": over if reduction == "none" else None, "n": n if reduction == "mean" else SUMMED}
 
 
 def _checked_axis(shape: Shape, sample_axis: SampleAxis) -> int:

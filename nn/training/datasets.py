@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 import autograd_mini as ag
 from autograd_mini.core import history
-from autograd_mini.ops.values import is_bare
 
 from ..losses.targets import as_target, plain
 from ..module import Module
@@ -33,10 +31,9 @@ def checked(x: Any, d: Any, purpose: str) -> tuple[Any, Any]:
                 f"The {purpose} {name} have {found} in {_cell(given[name], place)}. Drop or fill that row."
             )
     if _are_reordered(given["inputs"], given["targets"], 0):
-        warnings.warn(
-            f"The {purpose} inputs and targets have the same index in different orders, and are paired by position. "
-            "To pair them by label, pass d.loc[x.index]; by position, d.to_numpy().",
-            stacklevel=3,
+        raise ValueError(
+            f"The {purpose} inputs and targets have the same index in different orders. To pair them by label, pass "
+            "d.loc[x.index]. To pair them by position, pass d.to_numpy()."
         )
     return np.ascontiguousarray(x), np.ascontiguousarray(d)
 
@@ -58,9 +55,12 @@ def _are_reordered(a: Any, b: Any, axis: int) -> bool:
     return not mine.equals(theirs) and set(mine) == set(theirs)
 
 
-def check_columns(training: Any, validation: Any) -> None:
-    if _are_reordered(training, validation, 1):
-        raise ValueError("The validation set has its columns in another order. Select them with frame[x.columns].")
+def check_columns(training: Sequence[Any], validation: Sequence[Any]) -> None:
+    for name, symbol, ours, theirs in zip(("inputs", "targets"), "xd", training, validation):
+        if _are_reordered(ours, theirs, 1):
+            raise ValueError(
+                f"The validation {name} have their columns in another order. Select them with frame[{symbol}.columns]."
+            )
 
 
 def refuse_broadcast(y: Any, d: Any, error: ag.Tensor) -> None:
@@ -68,10 +68,11 @@ def refuse_broadcast(y: Any, d: Any, error: ag.Tensor) -> None:
     n = len(d)
     if n == 1 or not isinstance(y, ag.Tensor) or {y.shape, d.shape} != {(n,), (n, 1)}:
         return
-    in_model = set(history(y.current().node))
-    for node in history(error.current().node):
-        shapes = {(not is_bare(parent), np.shape(x)) for parent, x in zip(node.parents, node.args)}
-        if node.value.shape == (n, n) and shapes == {(True, y.shape), (False, d.shape)} and node not in in_model:
+    from_model = {y.current().node}
+    for node in history(error.current().node, since=y.current().node.order + 1):
+        shapes = {(parent in from_model, np.shape(x)) for parent, x in zip(node.parents, node.args)}
+        from_model.update([node] * any(is_ours for is_ours, _ in shapes))
+        if node.value.shape == (n, n) and shapes == {(True, y.shape), (False, d.shape)}:
             raise ValueError(
                 f"The loss broadcasts predictions of shape {y.shape} against targets of shape {d.shape}, so it "
                 "compares each with all of them. Give both one shape, as with y.ravel() and d.ravel(). If all "
@@ -83,15 +84,15 @@ def is_built_in(loss: Callable[..., Any]) -> bool:
     return getattr(loss, "__module__", "").partition(".")[0] == "nn"
 
 
-def try_targets(model: Module, loss: Callable[[Any, Any], Any], x: Any, d: Any) -> None:
+def try_targets(model: Module, loss: Callable[[Any, Any], Any], x: Any, d: Any, batch_size: int) -> None:
     """Let the loss see every target, beside copies of one prediction. It names any row that it will not take."""
     if x.ndim == 1 and any(getattr(part, "weight", np.empty(())).shape[1:] == (1,) for part in model.modules()[:2]):
         raise ValueError(f"The inputs have shape {x.shape}. For one feature a sample, pass np.reshape(x, (-1, 1)).")
     if not is_built_in(getattr(loss, "func", loss)):
         return  # The user's own loss may count its calls, and we cannot know what it wants.
     with ag.no_grad(), np.errstate(all="ignore"):
-        y = model(x[:2])
-        if not isinstance(y, ag.Tensor) or y.shape[:1] != x[:2].shape[:1]:
+        y = model(x[:batch_size])
+        if not isinstance(y, ag.Tensor) or y.shape[:1] != x[:batch_size].shape[:1]:
             return
         rows = max(2, 2**22 // y[0].size)
         for start in range(0, len(d), rows):

@@ -5,19 +5,22 @@ from __future__ import annotations
 import sys
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 import autograd_mini as ag
+from autograd_mini.core import clock
+from autograd_mini.jit.shelf import Shelf
 
 from ..layers import Seed
 from ..losses import l2_penalty
-from ..module import Module
-from ..optimizers import Adam, Optimizer
-from . import datasets
+from ..losses.reduction import SUMMED
+from ..module import Module, uncompiled
+from ..optimizers import Optimizer
+from . import datasets, parameters
 from .history import History
 
 Loss = Callable[[Any, Any], Any]
@@ -29,15 +32,18 @@ STEPS_A_COMPILATION, MOST_WASTED = 200, 5  # Compiling takes about as long as th
 
 def _step(rows: Any, *, x: Any, d: Any, model: Module, loss: Loss, optimizer: Optimizer, l2: float | None) -> Any:
     optimizer.zero_grad()
+    start = next(clock)
     y, targets = model(x[rows]), d[rows]
     error = loss(y, targets)
     if not isinstance(error, ag.Tensor):
         raise TypeError("The loss must be a tensor that was computed from the model's output, with `ag` functions.")
     if not datasets.is_built_in(loss):
         datasets.refuse_broadcast(y, targets, error)
+    parameters.refuse_left_out(error, start, model, loss, optimizer)
     (error if l2 is None else error + l2_penalty(model, l2)).backward()
     optimizer.step()
-    return error.item()
+    # An epoch's loss is the mean of these, weighted by their rows. For a sum, that must come to the sum over all rows.
+    return error.item() * (len(x) / len(rows) if error.node.options.get("n") is SUMMED else 1)
 
 
 def _error(x: Any, d: Any, model: Module, loss: Loss) -> Any:
@@ -46,7 +52,7 @@ def _error(x: Any, d: Any, model: Module, loss: Loss) -> Any:
 
 
 # Guards follow structure, not identity. So these serve every call of `fit`, and keep no model alive.
-_compiled_steps, _compiled_error = ag.scan(_step), ag.jit(_error)
+_kept_steps, _kept_errors = Shelf(), Shelf()
 
 
 def _depth() -> int:
@@ -58,8 +64,9 @@ def _depth() -> int:
 class Trainer:
     """Runs epochs: compiled, until that turns out to be impossible."""
 
-    def __init__(self, batch_size: int, **shared: Any) -> None:
-        self.batch_size, self.shared, self.compiled = batch_size, shared, True
+    def __init__(self, batch_size: int, is_whole: bool, **shared: Any) -> None:
+        self.batch_size, self.is_whole, self.shared, self.compiled = batch_size, is_whole, shared, True
+        self.loop, self.error = ag.scan(_step), ag.jit(_error)
         self.wasted = 0  # epochs in a row that took longer to compile than to run eagerly
 
     def give_up(self, reason: object) -> None:
@@ -78,12 +85,12 @@ class Trainer:
         def plain(batches: Any, **shared: Any) -> Any:
             return np.array([_step(rows, **shared) for rows in batches])
 
-        return self.either(_compiled_steps, plain, batches, **self.shared)
+        return self.either(self.loop, plain, batches, **self.shared)
 
     def epochs(self, orders: Any) -> list[float]:
         """Train on each order of the samples in turn, and give each epoch's mean loss."""
-        traces, losses = _compiled_steps.step.traces, self._epochs(orders)
-        is_wasted = _compiled_steps.step.traces > traces and orders.size < STEPS_A_COMPILATION * self.batch_size
+        traces, losses = self.loop.step.traces, self._epochs(orders)
+        is_wasted = self.loop.step.traces > traces and orders.size < STEPS_A_COMPILATION * self.batch_size
         self.wasted = self.wasted + 1 if is_wasted else 0
         if self.compiled and self.wasted == MOST_WASTED:
             self.give_up("A setting changes on every epoch. Keep it in a tensor, and change that tensor's .data.")
@@ -105,11 +112,12 @@ class Trainer:
 
     def evaluate(self, x: Any, d: Any) -> float:
         model, loss, total = self.shared["model"], self.shared["loss"], 0.0
-        size = EVALUATION_BATCH if datasets.is_built_in(loss) else len(x)  # Only a mean can be taken in parts.
-        with _in_mode(model, training=False):
+        # Only a mean can be taken in parts.
+        size = EVALUATION_BATCH if datasets.is_built_in(loss) and not self.is_whole else len(x)
+        with _in_modes(model, False):
             for start in range(0, len(x), size):
                 batch = x[start : start + size], d[start : start + size]
-                total += self.either(_compiled_error, _error, *batch, model, loss) * len(batch[0])
+                total += self.either(self.error, _error, *batch, model, loss) * len(batch[0])
         return total / len(x)
 
 
@@ -133,8 +141,9 @@ def fit(
 
     It gives the numbers of the hand-written loop: in each epoch, take `default_rng(seed).permutation(N)` in
     batches, the last of which may be short, and for each do `zero_grad`, `backward` and `step`. A `batch_size`
-    of None is the whole set. The default optimizer is Adam. `on_epoch(history)` may set the optimizer's `.lr`,
-    or return true to stop.
+    of None is the whole set, which is not shuffled if the model has code of yours.
+    The default optimizer is Adam. `on_epoch(history)` may set the optimizer's `.lr`,
+    or return True to stop.
 
     >>> import nn
     >>> model = nn.MLP([2, 8, 2], seed=0)
@@ -143,32 +152,45 @@ def fit(
     >>> nn.accuracy(model(x), labels)
     1.0
     """
+    model = uncompiled(model)
     _check_settings(model, loss, epochs, batch_size, l2)
     if optimizer is not None and not isinstance(optimizer, Optimizer):
         raise TypeError(f"Make the optimizer first, as in nn.Adam(model.parameters(), lr=0.01). Got {optimizer!r}.")
     if validation is not None:
-        datasets.check_columns(x, _pair(validation)[0])
+        datasets.check_columns((x, d), _pair(validation))
     x, d = datasets.checked(x, d, "training")
     held_out = None if validation is None else datasets.checked(*_pair(validation), "validation")
-    with _in_mode(model, training=False):
+    with _in_modes(model, False):
         for data in filter(None, [(x, d), held_out]):
-            datasets.try_targets(model, loss, *data)
-    optimizer = Adam(model.parameters()) if optimizer is None else optimizer
+            datasets.try_targets(model, loss, *data, batch_size or len(data[0]))
+    optimizer = parameters.optimizer_for(model, optimizer)
     shared = {"x": x, "d": d, "model": model, "loss": loss, "optimizer": optimizer, "l2": float(l2) or None}
-    trainer = Trainer(min(batch_size or len(x), len(x)), **shared)
+    trainer = Trainer(min(batch_size or len(x), len(x)), batch_size is None, **shared)
     history, rng = History(), np.random.default_rng(seed)
+    # A model of the user's that takes the whole set may depend on the order of its rows, as a graph network does.
+    shuffle = shuffle and (batch_size is not None or _is_built_in(model))
+    # A part that is in eval() by itself stays so. If the whole model is, it is switched on for the training.
+    resting = [module for module in model.modules() if model.training and not module.training]
 
-    with _in_mode(model, training=True), _progress_bar(epochs, progress) as show:
+    with (
+        _kept_steps.lent_to(trainer.loop.step),
+        _kept_errors.lent_to(trainer.error),
+        _in_modes(model, True, resting),
+        _progress_bar(epochs, progress) as show,
+    ):
         while len(history.loss) < epochs:
             alone = on_epoch is not None or held_out is not None
             count = 1 if alone else min(epochs - len(history.loss), max(1, ROWS_AT_ONCE // len(x)))
             orders = np.tile(np.arange(len(x)), (count, 1))
-            with _kept_finite(optimizer), _in_mode(model, training=True):  # `on_epoch` may have called eval().
+            if model.training:  # Else `on_epoch` has called eval() for its own sake.
+                resting = [module for module in model.modules() if not module.training]
+            with _kept_finite(optimizer), _in_modes(model, True, resting):
                 history.loss += trainer.epochs(rng.permuted(orders, axis=1) if shuffle else orders)
             if held_out is not None:
                 history.val_loss.append(trainer.evaluate(*held_out))
             show(history)
-            if on_epoch is not None and on_epoch(history):
+            answer = None if on_epoch is None else on_epoch(history)
+            if isinstance(answer, bool | np.bool_) and answer:  # and not the count that `file.write` returns
                 break
     return history
 
@@ -191,16 +213,24 @@ def _pair(validation: Any) -> tuple[Any, Any]:
     return validation[0], validation[1]
 
 
+def _is_built_in(model: Module) -> bool:
+    parts = [*model.modules(), *(f for part in model.modules() for f in getattr(part, "layers", ()))]
+    parts += [getattr(part, name, "") for part in model.modules() for name in ("activation", "output")]
+    homes = {(getattr(part, "__module__", None) or "nn").partition(".")[0] for part in parts}
+    return homes <= {"nn", "autograd_mini"}
+
+
 @contextmanager
-def _in_mode(model: Module, training: bool) -> Iterator[None]:
-    others = [module for module in model.modules() if module.training != training]
+def _in_modes(model: Module, training: bool, but: Sequence[Module] = ()) -> Iterator[None]:
+    others = [module for module in model.modules() if module.training != (training and module not in but)]
+    before = [module.training for module in others]
     for module in others:
-        module.training = training
+        module.training = not module.training
     try:
         yield
     finally:
-        for module in others:
-            module.training = not training
+        for module, mode in zip(others, before):
+            module.training = mode
 
 
 @contextmanager

@@ -114,15 +114,15 @@ def test_renaming_a_key_raises_and_is_undone():
 
 
 def test_models_that_cannot_be_compiled_do_not_spoil_fit_for_others():
-    class Branching(nn.MLP):
+    class Converting(nn.MLP):
         def forward(self, x):
-            return super().forward(x if x.sum() > 0 else -x)
+            return super().forward(x * float(x.sum()))
 
     data = {"x": np.eye(2), "d": [0, 1], "loss": nn.softmax_cross_entropy}
     nn.fit(nn.MLP([2, 2], seed=0), **data)
     for _ in range(30):
-        with pytest.warns(UserWarning, match="branch") as caught:
-            nn.fit(Branching([2, 2], seed=0), **data)
+        with pytest.warns(UserWarning, match="float") as caught:
+            nn.fit(Converting([2, 2], seed=0), **data)
         assert caught[0].filename == __file__
     with warnings.catch_warnings(action="error"):
         assert len(nn.fit(nn.MLP([2, 11, 2], seed=0), **data).loss) == 1

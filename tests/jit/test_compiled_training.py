@@ -185,7 +185,7 @@ def test_freezing_and_replacing_a_parameter_are_noticed():
         f(*batch())
         m.layers[0].weight.requires_grad = False
         f(*batch())
-        m.layers[1].bias = ag.Tensor(np.ones(4))
+        m.layers[0].weight = ag.Tensor(np.ones(m.layers[0].weight.shape), requires_grad=False)
         m.activation = "relu"
         f(*batch())
     assert_same_state(model, eager)

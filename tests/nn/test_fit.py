@@ -1,5 +1,6 @@
 import copy
 import functools
+import math
 import signal
 import subprocess
 import sys
@@ -67,16 +68,16 @@ def test_digits_reach_96_percent_natively():
     model = nn.MLP([64, 64, 10], seed=0)
     nn.fit(model, x, labels, loss=nn.softmax_cross_entropy, epochs=100, seed=0)
     assert nn.accuracy(model(held_out), answers) >= 0.96
-    assert "0 through NumPy\nThe loop is native" in loop._compiled_steps.describe()
+    assert loop._kept_steps.versions[0].can_repeat
 
 
 def test_repeated_calls_compile_once():
     model = nn.MLP([4, 5, 3], seed=0)
     nn.fit(model, X, LABELS, loss=nn.softmax_cross_entropy)
-    traces = loop._compiled_steps.step.traces
+    versions = set(loop._kept_steps.versions)
     for lr in (0.1, 0.2):
         nn.fit(model, X + lr, LABELS, loss=nn.softmax_cross_entropy, optimizer=nn.Adam(model.parameters(), lr))
-    assert loop._compiled_steps.step.traces == traces
+    assert set(loop._kept_steps.versions) == versions
 
 
 def test_lists_integers_and_frames_train_like_arrays():
@@ -107,10 +108,10 @@ def test_a_model_that_cannot_be_compiled_runs_eagerly_and_says_why():
     class Branching(nn.MLP):
         def forward(self, x):
             y = super().forward(x)
-            return y if y.sum() > 0 else -y
+            return y * math.exp(y.sum().item() / 100)
 
     model, twin = Branching([4, 3], seed=0), Branching([4, 3], seed=0)
-    with pytest.warns(UserWarning, match=r"(?s)branch.*y\.sum\(\) > 0"):
+    with pytest.warns(UserWarning, match=r"(?s)float\(\).*math\.exp"):
         nn.fit(model, X, ONE_HOT, loss=nn.squared_error, epochs=2, seed=0)
     by_hand(twin, X, ONE_HOT, nn.squared_error, nn.Adam(twin.parameters()), 2, 32)
     assert_same_weights(model, twin)
@@ -185,7 +186,7 @@ def test_accuracy():
     scores = [[2.0, 1.0], [0.0, 3.0], [1.0, 0.0], [0.0, 1.0]]
     assert nn.accuracy(scores, [0, 1, 0, 0]) == nn.accuracy(ag.Tensor(scores), np.eye(2)[[0, 1, 0, 0]]) == 0.75
     logits = ag.Tensor([[-2.0], [0.2], [3.0], [-0.1]])
-    assert nn.accuracy(logits, [0, 1, 1, 1]) == nn.accuracy(ag.sigmoid(logits), [0, 1, 1, 1]) == 0.75
+    assert nn.accuracy(logits, [0, 1, 1, 1], threshold=0) == nn.accuracy(ag.sigmoid(logits), [0, 1, 1, 1]) == 0.75
     with pytest.raises(ValueError, match="out of range"):
         nn.accuracy(scores, [0, 1, 2, 0])
 
@@ -215,9 +216,9 @@ def test_the_validation_loss_is_that_of_the_whole_set(loss):
     assert history.val_loss == [pytest.approx(loss(model(x), x).item())]
 
 
-def test_labels_in_another_order_are_pointed_out():
+def test_labels_in_another_order_are_refused():
     model, frame = nn.Linear(4, 1), pd.DataFrame(X, columns=list("abcd"))
-    with pytest.warns(UserWarning, match="paired by position"):
+    with pytest.raises(ValueError, match=r"different orders.*d\.loc\[x\.index\]"):
         nn.fit(model, frame, frame.a[::-1], loss=nn.squared_error)
     with pytest.raises(ValueError, match="columns in another order"):
         nn.fit(model, frame, frame.a, loss=nn.squared_error, validation=(frame[list("bacd")], frame.a))

@@ -269,10 +269,8 @@ def test_jit_freezes_nothing():
     assert f(np.ones(2)).tolist() == [1, 1]
     settings.scale = 4.0
     assert (f(np.ones(4)).tolist(), first.tolist()) == ([1] * 4, [0.5] * 4)
-    with pytest.raises(ag.JitError, match="where"):
-        ag.jit(lambda x: x if x.sum() > 0 else -x)(np.ones(2))
-    with pytest.raises(ag.JitError):
-        ag.jit(lambda x: x + rng.random())(np.ones(2))
+    flip, noisy = ag.jit(lambda x: x if x > 0 else -x), ag.jit(lambda: rng.random())
+    assert flip(2.0) == flip(-2.0) == 2 and noisy() != noisy()
 
 
 def test_reading_data_between_ops_does_not_copy_it_into_every_record():

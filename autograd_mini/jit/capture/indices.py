@@ -47,6 +47,51 @@ def _normal(index: Any) -> Index:
     return tuple(items)
 
 
+def _is_moving(item: object) -> bool:
+    """Whether this is a slice with an end that may change from call to call."""
+    return type(item) is slice and any(isinstance(n, Tracer) and not n.is_constant() for n in (item.start, item.stop))
+
+
+def _positions(trace: Recorder, item: slice, length: int) -> Any:
+    """The positions that a moving slice reads. How many there are is a branch, since that is a shape."""
+    step = 1 if item.step is None else operator.index(item.step)
+    first, last, _ = _concrete_item(item).indices(length)
+    low = 0 if step > 0 else -1
+
+    def end(n: Any, default: int) -> Any:
+        if not isinstance(n, Tracer):
+            return default
+        n = n.astype(INDEX)
+        return np.minimum(np.maximum(np.where(n < 0, n + length, n), low), length + low)
+
+    start, stop = end(item.start, first), end(item.stop, last)
+    span = np.maximum((stop - start) * (1 if step > 0 else -1), 0)
+    return start + np.arange(0, trace.settle(trace.lift(span)), abs(step)) * (1 if step > 0 else -1)
+
+
+def _moved_slices(x: Tracer, index: Index) -> Any:
+    """`x[index]`, where each moving slice first takes its rows."""
+    trace, rest = x.trace, list(index)
+    widths = [0 if item is None or item is ... else np.ndim(item) if _is_mask(item) else 1 for item in index]
+    widths = [x.ndim - sum(widths) if item is ... else n for item, n in zip(index, widths)]
+    value = x.value[tuple(_concrete_item(item) for item in index)]
+    part = x.copy("K")
+    for k, item in enumerate(index):
+        if _is_moving(item):
+            axis, rest[k] = sum(widths[:k]), slice(None)
+            part = part[(slice(None),) * axis + (_positions(trace, item, x.shape[axis]),)]
+    result = Tracer(trace, part[tuple(rest)].node, value)
+    return View(x, lambda whole: trace.lift(whole)[index], result) if is_view(index) else result
+
+
+def _concrete_item(item: Any) -> Any:
+    return slice(*concrete((item.start, item.stop, item.step))) if type(item) is slice else concrete(item)
+
+
+def _flat_places(trace: Recorder, shape: Shape, index: Index) -> Any:
+    return trace.lift(np.arange(math.prod(shape)).reshape(shape))[index].copy()
+
+
 def _is_mask(item: Any) -> bool:
     return isinstance(item, bool) or getattr(item, "dtype", None) is BOOL
 
@@ -86,6 +131,8 @@ def _moved(x: Any, source: Any, destination: Any) -> Any:
 def get(x: Tracer, index: Any) -> Any:
     if type(index) is tuple and not index and not x.shape:
         return Tracer(x.trace, x.node, np.asarray(x.value)[()])
+    if any(map(_is_moving, index := frozen(index))):
+        return _moved_slices(x, index)
     index, trace = _normal(index), x.trace
     value = x.value[concrete(index)]
     if _is_exotic(index):
@@ -116,6 +163,8 @@ def put(x: Tracer, index: Any, new: Any) -> Any:
         mask = index.reshape(index.shape + (1,) * (x.ndim - index.ndim))
         _assigned(x.value, index.value, new.value)  # for its errors
         return np.where(mask, new.astype(x.dtype), x)
+    if any(map(_is_moving, index := frozen(index))):
+        return put(x.flatten(), _flat_places(trace, x.shape, index), new).reshape(x.shape).copy()
     index = _normal(index)
     if not is_basic(index) or _is_exotic(index):
         return lowering.call(trace, _assigned, (x, index, new), {}, "assign")
@@ -135,6 +184,9 @@ def _assigned(x: Any, index: Any, new: Any) -> Any:
 
 
 def scatter_add(trace: Recorder, parts: list[Tracer], indices: tuple[Index, ...], shape: Shape) -> Any:
+    if any(_is_moving(item) for index in indices for item in index):
+        flat = tuple((_flat_places(trace, shape, index),) for index in indices)
+        return scatter_add(trace, parts, flat, (math.prod(shape),)).reshape(shape).copy()
     indices = tuple(map(_normal, indices))
     if any(map(_is_exotic, indices)):
         return lowering.call(trace, scatter_op.forward, parts, {"indices": indices, "shape": shape}, "scatter_add")
@@ -171,4 +223,4 @@ def _scatter(trace: Recorder, lookups: list[tuple[Rows, Tracer]], whole: Any) ->
 
 
 def has_tracer(options: dict[str, Any]) -> bool:
-    return bool(options) and any(isinstance(x, Abstract) for x in leaves(options))
+    return bool(options) and any(isinstance(x, Abstract) or _is_moving(x) for x in leaves(options))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -37,6 +39,8 @@ SHAPE_FROM_NUMBERS = {np.nonzero, np.flatnonzero, np.argwhere, np.unique, np.bin
 IN_PLACE = {np.put, np.place, np.putmask, np.fill_diagonal, np.put_along_axis}
 NUMPYS = {x for x in vars(np).values() if isinstance(x, np.ufunc)}  # and not SciPy's, say
 PYTHON_NUMBERS = (float, int, bool)
+# Below this, Python's integers, int64 and float64 agree in all that they do.
+LARGEST_INTEGER = 2**52
 
 
 def elementwise(trace: Recorder, ufunc: Any, inputs: tuple[Any, ...], compute: Callable[..., Any]) -> Any:
@@ -52,6 +56,8 @@ def elementwise(trace: Recorder, ufunc: Any, inputs: tuple[Any, ...], compute: C
         return trace.lift(value)
     weak = type(value) in PYTHON_NUMBERS
     shape, dtype = ((), np.dtype(type(value))) if weak else (value.shape, value.dtype)
+    if (int in map(type, values) or type(value) is int) and (whole := _of_integers(trace, ufunc, inputs, value)):
+        return whole[0]
     name, working = ufunc.__name__, dtype
     if dtype == BOOL:
         name, working = LOGICAL.get(ufunc, name), BOOL if ufunc in LOGICAL else np.result_type(*values)
@@ -67,7 +73,40 @@ def elementwise(trace: Recorder, ufunc: Any, inputs: tuple[Any, ...], compute: C
     return result
 
 
+def _of_integers(trace: Recorder, ufunc: Any, inputs: tuple[Any, ...], value: Any) -> tuple[Any] | None:
+    """Python's integers never overflow, and NumPy refuses one that does not fit. This gives a result, or checks."""
+    traced = [x for x in inputs if isinstance(x, Tracer) and x.is_python_number() and x.dtype.kind == "i"]
+    if type(value) is not int:
+        is_narrow = getattr(value, "dtype", BOOL).kind in "iu" and value.dtype != np.int64
+        if ufunc is np.power and type(value) is float and all(type(x) is int for x in concrete(inputs)):
+            traced, is_narrow = [x for x in inputs[1:] if isinstance(x, Tracer)], True  # A negative exponent.
+        for x in traced if is_narrow else ():
+            trace.settle(x)
+        return None
+    if ufunc in (np.power, np.left_shift, np.right_shift):  # The second number decides the type of the result.
+        base, power = inputs[0], operator.index(inputs[1])
+        if ufunc is not np.power:
+            return (base * 2**power if ufunc is np.left_shift else base // 2**power,)
+        return (functools.reduce(operator.mul, [base] * power, 1) if power < 64 else operator.index(base) ** power,)
+    if ufunc not in (np.add, np.subtract, np.multiply, np.floor_divide, np.remainder):
+        return None
+    if any(abs(x) >= LARGEST_INTEGER for x in (*concrete(inputs), value)):
+        raise OverflowError("An integer of 2⁵² or more cannot be compiled.")
+    a, b = (trace.lift(x).astype(np.float64) for x in inputs)
+    exact = np.floor(a / b) if ufunc in (np.floor_divide, np.remainder) else ufunc(a, b)
+    exact = a - exact * b if ufunc is np.remainder else exact
+    violated(~(np.abs(exact) < LARGEST_INTEGER))
+    return (Tracer(trace, exact.astype(np.int64).node, value),)
+
+
+def settled(x: Any) -> Any:
+    """An integer as itself, for where it may be an axis or a length."""
+    return x.trace.settle(x) if isinstance(x, Tracer) and x.is_integer_scalar() else x
+
+
 def _operand(trace: Recorder, x: Any) -> Tracer:
+    if isinstance(x, np.ndarray) and type(x) not in (np.ndarray, np.memmap):
+        raise NeedsNumbers(f"A {type(x).__name__} has rules of its own, which compiled code does not know.{here()}")
     if hasattr(x, "to_numpy"):
         raise NeedsNumbers(
             f"Arithmetic on a {type(x).__name__} goes by labels and skips NaN, which compiled code cannot. "
@@ -159,7 +198,8 @@ def function(trace: Recorder, f: Any, args: tuple[Any, ...], kwargs: dict[str, A
             f"The shape that np.{f.__name__} gives depends on the numbers in a traced value. Keep the shape fixed, "
             f"with ag.where(condition, a, b).{here()}"
         )
-    result = None
+    args = args if f in COMPOSED else (*args[:1], *tree_map(settled, args[1:]))
+    kwargs, result = tree_map(settled, kwargs), None
     if args and isinstance(args[0], Tracer) and not tracers_in((args[1:], kwargs)):
         result = _of_one_array(f, args[0], args[1:], kwargs)
     if result is None and f in COMPOSED and kwargs.keys() <= {"axis"}:
@@ -208,7 +248,8 @@ def view(x: Tracer, how: Named, value: Any) -> Tracer:
         result = x.copy()
     else:
         result = Tracer(x.trace, x.trace.program.add("view", (x.node,), value.shape, x.dtype, how), value)
-    return View(x, how.function, result) if isinstance(value, np.ndarray) else result
+    is_view = isinstance(value, np.ndarray) and isinstance(x.value, np.ndarray)  # A scalar never changes.
+    return View(x, how.function, result) if is_view else result
 
 
 def _where(trace: Recorder, *inputs: Any) -> Tracer:
@@ -275,7 +316,7 @@ def tracers_in(tree: Tree) -> list[Tracer]:
     return [x.copy("K") for x in leaves(tree) if isinstance(x, Abstract)]
 
 
-def call(trace: Recorder, f: Any, args: Any, kwargs: dict[str, Any], name: str | None = None) -> Any:
+def call(trace: Recorder, f: Any, args: Any, kwargs: dict[str, Any], name: str | None = None, op: str = "call") -> Any:
     """Leave `f` to NumPy, inside the program."""
     xs = tracers_in((args, kwargs))
     template = tree_map(_hole, (args, kwargs))
@@ -288,6 +329,9 @@ def call(trace: Recorder, f: Any, args: Any, kwargs: dict[str, Any], name: str |
         args, kwargs = tree_map(lambda x: next(given) if x is Tracer else x, template)
         return f(*args, **kwargs)
 
+    if not xs:
+        run = functools.partial(f, *template[0], **template[1])
+    run.template = template  # type: ignore[attr-defined]
     with setting(recording, False), setting(runner, run_forward):
         value = run(*(np.asarray(x.value) for x in xs))
 
@@ -295,16 +339,16 @@ def call(trace: Recorder, f: Any, args: Any, kwargs: dict[str, Any], name: str |
         array = np.asarray(value)
         if array.dtype.kind not in "biufc":
             raise NeedsNumbers(f"{name or f.__name__} does not give numbers, so it cannot be compiled.{here()}")
-        if all(x.node.op == "const" for x in xs):
+        if op == "call" and all(x.node.op == "const" for x in xs):
             tracer = trace.lift(value)
         else:
             how = Named(name or f.__name__, run, len(trace.program.nodes))
-            node = trace.program.add("call", tuple(x.node for x in xs), array.shape, array.dtype, how)
+            node = trace.program.add(op, tuple(x.node for x in xs), array.shape, array.dtype.newbyteorder("="), how)
             tracer = Tracer(trace, node, value)
         is_view = name is None and len(xs) == 1 and isinstance(args[0], Tracer)
         return View(args[0], run, tracer) if is_view and np.may_share_memory(value, xs[0].value) else tracer
 
-    if not isinstance(value, tuple | list):
+    if op == "draw" or not isinstance(value, tuple | list):
         return result(value, run)
     results = [result(item, lambda *arrays, i=i: run(*arrays)[i]) for i, item in enumerate(value)]
     return value._make(results) if hasattr(value, "_make") else type(value)(results)

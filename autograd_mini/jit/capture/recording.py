@@ -2,136 +2,192 @@
 
 from __future__ import annotations
 
-import contextlib
+import contextvars
 import dis
-import random
+import functools
 import re
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from ...core import Runner, runner
-from ...ops.trees import leaves
-from ...ops.values import numeric
+from ...ops.trees import Tree, leaves, tree_map
 from ...tensor import Tensor
-from ...tensor.context import setting
 from ..errors import JitError, NeedsNumbers, Replay, TraceFailed, quoted, where_raised
-from ..program import Node
-from .state import ATOMS, generator_place
+from ..program import Named
+from . import state
+from .observer import Observer
+from .reading import package_of
+from .results import Result, results_of
+from .scopes import Scopes
+from .state import Place
 from .trace import Trace
 from .tracer import Data, Tracer
-from .watch import Found, Watch
+from .watch import Policy
 
-FRESH_RANDOMNESS = {"default_rng", "RandomState", "Random", "SystemRandom", "urandom"}
+# With these, the user's code could tell a stand-in from the integer or the container that it stands for.
+TELLING = {"type", "hasattr", "callable"}
 
 
 class Recording(NamedTuple):
-    watch: Watch
+    watch: Scopes
     trace: Trace
-    arrays: list[tuple[Found, Node, Node]]  # each array or number that is an input: its node before and after
-    result: Any
+    tree: Tree  # what the function returned
+    results: list[Result]  # for each of its leaves
+    seconds: float
 
 
 def record(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Recording:
+    """Make as much as possible an input. Whatever the function turns out to need the value of is guarded instead."""
+    policy, errors = Policy(), list[Exception]()
+    while True:
+        watch = Scopes(Trace(), package_of(getattr(function, "__module__", "")), policy)
+        try:
+            recording = _attempt(watch, function, args, kwargs)
+        except Exception as error:
+            # With fewer inputs, something else may fail first. Then the error to tell is still the earlier one.
+            errors += [] if watch.trace.must_fix or "numbers" in watch.used else [error]
+            if (less := _less(watch)) is None:
+                raise _explained(errors[0]) from None
+            policy = less
+            continue
+        if recording is None:
+            continue
+        if "numbers" in watch.used and any(TELLING.intersection(code.co_names) for code in watch.codes):
+            policy = policy._replace(numbers=False)
+            continue
+        if watch.has_unknown_code:
+            _trace_again(recording, function, args, kwargs)
+        return recording
+
+
+def _less(watch: Scopes) -> Policy | None:
+    """What to try next, if the stand-ins may be why an attempt failed."""
+    policy = watch.policy
+    if watch.trace.must_fix:
+        return policy._replace(fixed=policy.fixed | watch.trace.must_fix)
+    if "numbers" in watch.used:
+        return policy._replace(numbers=False)
+    return policy._replace(numbers=False, data=False) if "data" in watch.used else None
+
+
+def _explained(error: Exception) -> BaseException:
+    if isinstance(error, JitError):
+        return error
+    if re.search(r"\b(Tracer|View|Proxy)\b", str(error)):
+        return JitError(f"This cannot be done with a traced value: {error}.{where_raised(error)}")
+    return TraceFailed(f"{type(error).__name__}: {error}{where_raised(error)}")
+
+
+def _trace_again(first: Recording, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """A library may have state that we cannot reach. If that changes from call to call, a second trace shows it."""
     try:
-        return _record(function, args, kwargs)
-    except JitError:
-        raise
+        again = _attempt(Scopes(Trace(), first.watch.package, first.watch.policy), function, args, kwargs)
     except Exception as error:
-        line = where_raised(error)
-        if re.search(r"\b(Tracer|View)\b", str(error)):
-            raise JitError(f"This cannot be done with a traced value: {error}.{line}") from error
-        raise TraceFailed(f"{type(error).__name__}: {error}{line}") from None
-
-
-def _record(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Recording:
-    """First try all data as inputs. If the function needs its numbers, guard them instead."""
-    given, named = list(args), dict(kwargs)
-    watch = Watch(function, given, named, data_is_input=True)
-    try:
-        recording = _attempt(watch, function, given, named)
-    except Exception as error:
-        if not watch.found_data or (type(error) is JitError and not any(x.is_data for x in watch.arrays)):
-            raise
-        given, named = list(args), dict(kwargs)
-        recording = _attempt(Watch(function, given, named, data_is_input=False), function, given, named)
-    if any(FRESH_RANDOMNESS.intersection(code.co_names) for code in watch.codes):
-        given, named = list(args), dict(kwargs)
-        again = _attempt(Watch(function, given, named, recording.watch.data_is_input), function, given, named)
-        if _constants(again) != _constants(recording):
-            line = _line_naming(watch, FRESH_RANDOMNESS)
-            raise JitError(f"Random numbers would be the same on every call. Pass them as an argument.{line}")
-    return recording
-
-
-def _constants(recording: Recording) -> list[bytes]:
-    return [node.params.tobytes() for node in recording.trace.program.nodes if node.op == "const"]
-
-
-def _attempt(watch: Watch, function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Recording:
-    trace = Trace()
-    tracers = {
-        found.name: trace.input(numeric(found.value) if found.is_data else found.value) for found in watch.arrays
-    }
-    before = {name: tracer.node for name, tracer in tracers.items()}
-    trace.in_sight = {before[x.name] for x in watch.arrays if not re.fullmatch(r"(kw)?args\[[^]]*]", x.source)}
-    watch.places += [generator_place(np.random.mtrand._rand, "np.random"), generator_place(random, "random")]
-    with _swapped(watch, tracers):
-        result = traced_call(trace, function, args, kwargs)
-    distinct = {found.name: found for found in watch.arrays}
-    return Recording(
-        watch, trace, [(found, before[name], tracers[name].node) for name, found in distinct.items()], result
-    )
-
-
-@contextlib.contextmanager
-def _swapped(watch: Watch, tracers: dict[str, Tracer]) -> Iterator[None]:
-    """Put tracers where the arrays are, then put everything back, and raise if the function changed anything."""
-    try:
-        for found in watch.arrays:
-            found.put(Data(tracers[found.name], type(found.value)) if found.is_data else tracers[found.name])
-        yield
-    finally:
-        changed = [place for place in watch.places if place.changed()]
-        for place in changed + watch.swapped[::-1]:
-            place.restore()
-    if changed and all(place.is_cache for place in changed):
-        raise Replay  # The plain function fills the cache, and the next call compiles.
-    if changed:
-        label = changed[0].label
-        line = _line_naming(watch, set(re.findall(r"[A-Za-z_]\w*", label)[-1:]))
-        fix = "Draw the numbers outside and pass them in." if "random" in label else "Return the value instead."
+        raise _explained(error) from None
+    if again is None or _outline(again) != _outline(first):
         raise JitError(
-            f"The function changes {label}, which compiled code would do only once. {fix} State that must change "
-            f"on each call can live in a tensor's .data.{line}"
+            "The function does something else each time that it runs: a library draws random numbers, reads a clock or "
+            "keeps a count. Do that outside and pass the numbers in, or draw from one of NumPy's generators."
+            + _line_naming(first.watch, set())
         )
 
 
-def traced_call(trace: Trace, function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
-    with setting(runner, cast(Runner, trace)):
-        with np.errstate(all="ignore"):
-            result = function(*args, **kwargs)
+def _outline(recording: Recording) -> list[object]:
+    """All that the compiled function would do, in a form that can be compared."""
+    nodes = recording.trace.program.nodes
+    numbers = {node: i for i, node in enumerate(nodes)}
+
+    def plain(x: Any) -> object:
+        if isinstance(x, Tracer):
+            return numbers.get(x.node)
+        return x.tobytes() if isinstance(x, np.ndarray) else repr(x) if state.is_plain(x) else type(x)
+
+    steps = [(x.op, x.shape, x.dtype, [numbers[y] for y in x.args], x.params) for x in nodes]
+    steps = [(*rest, getattr(x.function, "template", x.key) if type(x) is Named else x) for *rest, x in steps]  # type: ignore[misc]
+    return list(map(plain, leaves([steps, [result.value for result in recording.results]])))
+
+
+def _attempt(
+    watch: Scopes, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Recording | None:
+    """One trace. It gives None if the function imported something, since we saw nothing of that module."""
+    observer, changed, start = Observer(watch.enter), list[Place](), time.perf_counter()
+
+    def run() -> Any:
+        try:
+            try:
+                given, named = list(args), dict(kwargs)
+                watch.start(function, given, named)
+                runner.set(cast(Runner, watch.trace))
+                return observer.run(functools.partial(traced_call, watch.trace, function, given, named))
+            finally:
+                _put_back(watch, changed)
+        finally:  # Again, in case Ctrl-C came in the middle of that.
+            _put_back(watch, changed)
+
+    tree, results = contextvars.copy_context().run(run)
+    _refuse_changes(watch, changed)
+    if observer.has_imported:
+        return None
+    watch.finish()
+    return Recording(watch, watch.trace, tree, results, time.perf_counter() - start)
+
+
+def _put_back(watch: Scopes, changed: list[Place]) -> None:
+    """Undo what the function changed, and take the stand-ins out. It can be stopped, and run again."""
+    runner.set(contextvars.Context().run(runner.get))
+    while watch.places:
+        if (place := watch.places[-1]).changed():
+            changed.append(place)
+            place.restore()
+        watch.places.pop()
+    while watch.swaps:
+        watch.swaps[-1]()
+        watch.swaps.pop()
+
+
+def _refuse_changes(watch: Scopes, changed: list[Place]) -> None:
+    lasting = [place for place in changed if not place.is_cache or place.changed()]
+    if changed and not lasting:
+        raise Replay  # The plain function fills the cache, and the next call compiles.
+    if lasting:
+        label = lasting[-1].label
+        line = _line_naming(watch, set(re.findall(r"[A-Za-z_]\w*", label)[-1:]))
+        if "random generator" in label:
+            fix = "Draw from one of NumPy's generators in your own code, or pass the numbers in."
+        else:
+            fix = "Return the value instead. State that must change on each call can live in a tensor's .data."
+        raise JitError(f"The function changes {label}, which compiled code would do only once. {fix}{line}")
+
+
+def traced_call(
+    trace: Trace, function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]
+) -> tuple[Tree, list[Result]]:
+    with np.errstate(all="ignore"):
+        tree = tree_map(_returned, function(*args, **kwargs))
         if trace.refusal is not None:
             raise trace.refusal[0](*trace.refusal[1])
-        for x in leaves(result):
-            if isinstance(x, Tensor):
-                x.current()
-            elif isinstance(x, Tracer):
-                x.copy()  # A view catches up with its base, which it can do only during the trace.
-            elif isinstance(x, Data):
-                raise NeedsNumbers("A list or a DataFrame that is passed in cannot be returned.")
-            elif not isinstance(x, (np.ndarray, *ATOMS)):
-                raise JitError(
-                    f"A compiled function cannot return a {type(x).__name__}. Return tensors, arrays and numbers, "
-                    "in tuples, lists and dicts."
-                )
-        for stand_in in trace.stand_ins.values():
-            stand_in.finish()
-        return result
+        results = results_of(trace, leaves(tree))
+    for stand_in in trace.stand_ins.values():
+        stand_in.finish()
+    return tree, results
 
 
-def _line_naming(watch: Watch, names: set[str]) -> str:
+def _returned(x: object) -> object:
+    if isinstance(x, Data):
+        raise NeedsNumbers("A list or a DataFrame that is passed in cannot be returned.")
+    if not (isinstance(x, Tensor | Tracer) or type(x) is np.ndarray or state.is_fixed(x) or type(x) is slice):
+        raise JitError(
+            f"A compiled function cannot return a {type(x).__name__}. Return tensors, arrays and numbers, "
+            "in tuples, lists and dicts."
+        )
+    return x
+
+
+def _line_naming(watch: Scopes, names: set[str]) -> str:
     """The line of the user's code that assigns one of these names or, failing that, the first to mention one."""
     mentions = [
         (not i.opname.startswith("STORE"), code.co_filename, i.positions.lineno)

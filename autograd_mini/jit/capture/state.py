@@ -2,142 +2,67 @@
 
 from __future__ import annotations
 
-import enum
+import contextvars
 import functools
-import random
+import gc
+import io
+import pickle
+import struct
 import sys
+import threading
 import types
-from collections import deque
+import weakref
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...ops.values import numeric
-from ...tensor import Tensor
-from ..errors import NeedsNumbers
 
-MISSING = object()
-ATOMS = (int, float, complex, str, bytes, range, slice, frozenset, np.generic, np.dtype)
-GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
-CHANGEABLE = (*GENERATORS, list, dict, set, deque, np.ndarray)
+MISSING: Any = object()
+ATOMS = frozenset({int, float, complex, str, bytes, bool, range, type(None), type(...)})
+# Files are not watched, and a lock holds no numbers.
+STATELESS = (io.IOBase, type(threading.Lock()), type(threading.RLock()))
+CACHED = type(functools.cache(len))
 
 
 class Place(NamedTuple):
-    """Something that a trace must not change."""
+    """Something that a trace must leave as it was."""
 
     label: str
     changed: Callable[[], bool]
-    restore: Callable[[], Any]
-    is_cache: bool = False  # It changes on the first call only.
+    restore: Callable[[], object]
+    is_cache: bool = False  # It may change on the first call only, so that call can run plainly.
 
 
-def generator_place(generator: Any, label: str) -> Place:
-    if isinstance(generator, np.random.Generator):
-        get = functools.partial(getattr, generator.bit_generator, "state")
-        put = functools.partial(setattr, generator.bit_generator, "state")
-    elif isinstance(generator, random.SystemRandom):
-        return Place(f"the random generator {label}", lambda: True, lambda: None)
-    else:
-        is_numpy = hasattr(generator, "get_state")
-        get, put = (generator.get_state, generator.set_state) if is_numpy else (generator.getstate, generator.setstate)
-    before = get()
-    return Place(f"the random generator {label}", lambda: not equal(get(), before), lambda: put(before))
+# ---- Plain data
 
 
-def additions(x: Any, known: set[str], label: str) -> list[Place]:
-    """The attributes that an object may gain: those of a `cached_property`, and the rest."""
-    own = vars(x)
-
-    def place(is_cache: bool) -> Place:
-        def added() -> list[str]:
-            new = own.keys() - known
-            return [key for key in new if isinstance(getattr(type(x), key, 0), functools.cached_property) == is_cache]
-
-        return Place(f"an attribute of {label}", lambda: bool(added()), lambda: [*map(own.pop, added())], is_cache)
-
-    return [place(False), place(True)]
+def is_atom(x: object) -> bool:
+    return type(x) in ATOMS or issubclass(type(x), np.number | np.bool_ | np.str_ | np.datetime64 | np.dtype)
 
 
-def labels(kind: type) -> set[str]:
-    """The attributes that the packages of this class's bases call mere labels, in their `__jit_stable__`."""
-    packages = {sys.modules.get(base.__module__.partition(".")[0]) for base in kind.__mro__}
-    return {name for package in packages for name in getattr(package, "__jit_stable__", ())}
+def same_atom(a: object, b: object) -> bool:
+    """Equality that tells 1 from 1.0, and 0.0 from −0.0."""
+    return type(a) is type(b) and (repr(a) == repr(b) if isinstance(b, float | complex) else bool(a == b))
 
 
-def class_data(kind: type) -> list[str]:
-    """The slots of a class, and its attributes that an instance may override."""
-    return [
-        key
-        for owner in kind.__mro__
-        for key, x in vars(owner).items()
-        if not key.startswith("__") and (isinstance(x, types.MemberDescriptorType) or not hasattr(type(x), "__get__"))
-    ]
+def is_plain(x: Any, kinds: tuple[type, ...] = (list, tuple, dict, set, frozenset), depth: int = 20) -> bool:
+    """Whether `x` is an atom, or only atoms in containers of these kinds."""
+    if type(x) not in kinds or not depth:
+        return is_atom(x)
+    parts = [*x, *x.values()] if type(x) is dict else x
+    return ATOMS.issuperset(map(type, parts)) or all(is_plain(part, kinds, depth - 1) for part in parts)
 
 
-def is_key(x: Any) -> bool:
-    """Whether a dict or a set finds this by its value, and not by its identity."""
-    return x is None or isinstance(x, (*ATOMS, enum.Enum, type)) or (isinstance(x, tuple) and all(map(is_key, x)))
+def is_fixed(x: object) -> bool:
+    """Whether `x` is plain data that can never change."""
+    return is_plain(x, (tuple, frozenset))
 
 
-def functions_in(member: Any) -> list[Any] | None:
-    """What a property, a static method or the like runs. None if this member of a class is nothing of the kind."""
-    if isinstance(member, types.FunctionType) or not hasattr(type(member), "__get__"):
-        return None
-    parts = [getattr(member, part, None) for part in ("fget", "fset", "__func__", "func")]
-    return [part for part in parts if part is not None] or None
-
-
-def nowhere(new: Any) -> None:
-    raise NeedsNumbers("There is no putting a tracer here, so this array will be guarded instead.")
-
-
-def item(x: Any, key: Any) -> Any:
-    return x[key] if (key in x if isinstance(x, Mapping) else key < len(x)) else MISSING
-
-
-def attribute(x: Any, key: str) -> Any:
-    try:
-        return getattr(x, key)
-    except (AttributeError, ValueError):  # An empty cell raises the second.
-        return MISSING
-
-
-def assign(x: Any, key: str, new: Any) -> None:
-    if isinstance(x, dict):
-        x.pop(key, None) if new is MISSING else x.__setitem__(key, new)
-    elif new is MISSING:
-        delattr(x, key)
-    elif isinstance(x, type):
-        setattr(x, key, new)
-    else:
-        object.__setattr__(x, key, new)  # also on a frozen dataclass
-
-
-def refill(x: Any, before: Any) -> None:
-    if not isinstance(x, tuple):
-        x.clear()
-        x.update(before) if hasattr(x, "update") else x.extend(before)
-
-
-def equal(a: Any, b: Any) -> bool:
-    if hasattr(b, "equals"):
-        return bool(b.equals(a))
-    if isinstance(b, np.ndarray):
-        return a.dtype == b.dtype and np.array_equal(a, b, equal_nan=b.dtype.kind == "f")
-    try:
-        return bool(a == b)
-    except ValueError:  # It holds arrays, as the state of a generator does.
-        return len(a) == len(b) and all(map(equal, *((a.values(), b.values()) if isinstance(b, dict) else (a, b))))
-
-
-def is_plain(x: Any) -> bool:
-    return all(isinstance(part, ATOMS) or (type(part) in (list, tuple) and is_plain(part)) for part in x)
-
-
-def is_data(x: Any) -> bool:
+def is_data(x: object) -> bool:
     """Whether this is a DataFrame, a Series or a list that an op would take as an array."""
-    if not (hasattr(type(x), "to_numpy") or (type(x) is list and x and is_plain(x))):
+    if not (hasattr(type(x), "to_numpy") or (type(x) is list and x and is_plain(x, (list, tuple)))):
         return False
     try:
         numeric(x)
@@ -146,17 +71,128 @@ def is_data(x: Any) -> bool:
     return True
 
 
-def as_data(x: Any, kind: type) -> Any:
+def as_data(x: object, kind: type) -> Any:
     if type(x) is not kind:
         raise TypeError
     return numeric(x)
 
 
-def holds_tensor(x: Any, seen: set[int]) -> bool:
-    if isinstance(x, Tensor):
-        return True
-    if isinstance(x, (*ATOMS, type, types.ModuleType, types.FunctionType)) or id(x) in seen:
-        return False
-    seen.add(id(x))
-    inside = x if isinstance(x, list | tuple) else (x if isinstance(x, dict) else getattr(x, "__dict__", {})).values()
-    return any(holds_tensor(part, seen) for part in inside)
+def refill(x: Any, before: Any) -> None:
+    """Give a container or an array its earlier contents."""
+    if isinstance(x, np.ndarray):
+        x[...] = before
+    elif hasattr(x, "clear"):
+        x.clear()
+        x.update(before) if hasattr(x, "update") else x.extend(before)
+
+
+def item(x: Any, key: Any) -> Any:
+    return x[key] if (key in x if isinstance(x, Mapping) else key < len(x)) else MISSING
+
+
+def set_item(x: Any, key: object, new: object) -> None:
+    x.pop(key, None) if new is MISSING else x.__setitem__(key, new)
+
+
+def attribute(x: object, key: str) -> Any:
+    try:
+        return object.__getattribute__(x, key)
+    except (AttributeError, ValueError):  # An empty cell raises the second.
+        return MISSING
+
+
+def set_attribute(x: object, key: str, new: object) -> None:
+    home: Any = type if isinstance(x, type) else object  # which also works on a frozen dataclass
+    if new is not MISSING:
+        home.__setattr__(x, key, new)
+    elif attribute(x, key) is not MISSING:
+        home.__delattr__(x, key)
+
+
+# ---- Objects
+
+
+def slots(kind: type) -> list[str]:
+    members = [pair for owner in kind.__mro__ if "__slots__" in vars(owner) for pair in vars(owner).items()]
+    return [key for key, x in members if isinstance(x, types.MemberDescriptorType)]
+
+
+def is_transparent(kind: type) -> bool:
+    """Whether an instance has no room for anything but its attributes. One with a part written in C has."""
+    fields = len(slots(kind)) + (kind.__dictoffset__ > 0) + (kind.__weakrefoffset__ > 0)
+    has_room = kind.__itemsize__ or kind.__basicsize__ > object.__basicsize__ + struct.calcsize("P") * fields
+    return not has_room or issubclass(kind, threading.local)
+
+
+def declares_its_state(kind: type) -> bool:
+    """Whether a class tells `pickle` what its state is. That leaves its caches out."""
+    hooks = {"__reduce__", "__reduce_ex__", "__getstate__"}
+    is_namespace = issubclass(kind, types.SimpleNamespace | Mapping | threading.local)
+    return not is_namespace and any(not hooks.isdisjoint(vars(owner)) for owner in kind.__mro__[:-1])
+
+
+def labels(kind: type) -> set[str]:
+    """The attributes that the packages of this class's bases call mere labels, in their `__jit_stable__`."""
+    packages = {sys.modules.get(str(base.__module__).partition(".")[0]) for base in kind.__mro__}
+    return {name for package in packages for name in getattr(package, "__dict__", {}).get("__jit_stable__", ())}
+
+
+def functions_in(member: object) -> list[Any]:
+    """What a method, a property or the like runs."""
+    if isinstance(member, types.FunctionType):
+        return [member]
+    parts = (attribute(member, part) for part in ("fget", "fset", "__func__", "func"))
+    return [part for part in parts if part not in (None, MISSING)] if hasattr(type(member), "__get__") else []
+
+
+def pointee(x: Any) -> Any:
+    """What a weak reference or a context variable leads to now."""
+    if type(x) is contextvars.ContextVar:
+        try:
+            return x.get()
+        except LookupError:
+            return ...
+    try:
+        return x.__repr__.__self__ if type(x) in weakref.ProxyTypes else x()
+    except ReferenceError:
+        return None
+
+
+def cached_results(function: Any) -> list[object]:
+    """What a `functools.lru_cache` holds, in no order of use. It tells only the garbage collector."""
+    found: list[object] = []
+    for part in gc.get_referents(function):
+        if type(part) is dict and (part is vars(function) or function.cache_info().maxsize is None):
+            found += [] if part is vars(function) else part.values()
+        elif not callable(part) and not (type(part) is dict and _holds_links(part)) and type(part) is not object:
+            found.append(part)
+    return sorted(found, key=id)
+
+
+def _holds_links(cache: dict[object, object]) -> bool:
+    return all(type(link).__name__ == "_lru_list_elem" for link in cache.values())
+
+
+def pickled(x: object) -> bytes | None:
+    """Plain data as bytes, which tell 1 from 1.0. None if it is no longer plain enough for that."""
+    try:
+        return pickle.dumps(x)
+    except Exception:
+        return None
+
+
+class Fingerprint(pickle.Pickler):
+    """An object's whole state, as `pickle` sees it. Parts that are watched in another way count by identity."""
+
+    def __init__(self, x: object, is_apart: Callable[[object], bool]) -> None:
+        super().__init__(file := io.BytesIO(), 5)
+        self.root, self.is_apart, self.parts = x, is_apart, list[object]()
+        self.fast = True  # Or it would depend on which equal strings are one object.
+        self.dump(x)
+        self.bytes = file.getvalue()
+
+    def reducer_override(self, x: object) -> Any:
+        if x is id or x is self.root or not self.is_apart(x):
+            return NotImplemented
+        self.parts.append(x)
+        return id, (id(x),)

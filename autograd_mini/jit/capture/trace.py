@@ -19,12 +19,13 @@ from ...ops.probabilities import is_saturated
 from ...ops.values import Abstract, value_of
 from ...tensor import Tensor
 from ...tensor.storage import Untouched, gradient_at
-from ..errors import JitError, NeedsNumbers, Replay, here
-from ..program import Node, Program
+from ..errors import JitError, NeedsNumbers, Replay, TooLong, here
+from ..program import BOOL, Node, Program
 from . import indices, lowering
 from .tracer import Recorder, Tracer, View
 
 UNREAD = object()
+MOST_BRANCHES = 1000  # in one call. The next call would hardly take the same way.
 
 
 class TracedLeaf(core.Node):
@@ -60,8 +61,8 @@ class StandIn:
         self.trace, self.first = trace, trace.input(outside.run(value_of, real))
         self.leaf = TracedLeaf(trace, real.node, self.first)
         self.tensor: Tensor = Tensor.at_node(self.leaf, self.leaf.value)
-        self.tensor.had_grad, self.tensor.origin = (
-            getattr(real, "had_grad", False) or gradient_at(real.node) is not None,
+        self.tensor.is_weight, self.tensor.origin = (
+            getattr(real, "is_weight", False) or gradient_at(real.node) is not None,
             getattr(real, "origin", None),
         )
         self.exposed: Any = self.first.copy("K") if real.shape else None
@@ -105,13 +106,18 @@ class Trace(Recorder):
         self.in_sight: set[Node] = set()  # of the tracers that other threads can find in the user's variables
         self.refusal: tuple[type[JitError], tuple[object, ...]] | None = None  # the latest, even if it was caught
         self.numbers: dict[tuple[type, str], Node] = {}
+        self.branches: dict[Node, object] = {}  # the check that each leaves, and its outcome
+        self.integers: dict[Node, str] = {}  # the arguments that are single numbers, and their sources
+        self.must_fix: set[str] = set()  # those of them whose value turned out to be needed
+        self.generators: list[Any] = []  # The draws find them here, and each call puts its own.
+        self.has_differentiated = False
 
     def input(self, value: Any) -> Tracer:
         array = np.asarray(value)
+        if not array.dtype.isnative:
+            value = array = array.astype(array.dtype.newbyteorder("="))
         self.inputs += 1
-        return Tracer(
-            self, self.program.add("input", (), array.shape, array.dtype.newbyteorder("="), self.inputs), value
-        )
+        return Tracer(self, self.program.add("input", (), array.shape, array.dtype, self.inputs), value)
 
     def lift(self, x: Any) -> Tracer:
         """A tracer for anything that NumPy would take as an array."""
@@ -129,7 +135,29 @@ class Trace(Recorder):
         node = self.program.const(x)
         if node.dtype.kind not in "biufc":
             raise NeedsNumbers(f"A traced value cannot be combined with {x!r}.{here()}")
-        return Tracer(self, node, x if isinstance(x, bool | np.generic) else np.array(x))
+        return Tracer(self, node, x if isinstance(x, bool | np.generic) else np.array(x, node.dtype))
+
+    # ---- Branches
+
+    def decide(self, condition: Tracer) -> bool:
+        outcome = bool(condition.value)
+        is_true: Any = condition.astype(bool).reshape(())
+        self._branch(~is_true if outcome else is_true, outcome)
+        return outcome
+
+    def settle(self, integer: Tracer) -> Any:
+        if integer.node in self.integers:
+            self.must_fix.add(self.integers[integer.node])
+            raise NeedsNumbers("The function needs the value of this argument, so it will be guarded instead.")
+        value: Any = integer.value
+        self._branch(integer.astype(integer.dtype) != np.asarray(value)[()], np.asarray(value).item())
+        return value
+
+    def _branch(self, is_other: Any, outcome: object) -> None:
+        if not self.lift(is_other).is_constant():
+            self.branches.setdefault(self.program.add("check", (is_other.node,), (), BOOL), outcome)
+        if len(self.branches) > MOST_BRANCHES:
+            raise TooLong(f"it takes over {MOST_BRANCHES} branches on traced values. Use ag.where.{here()}")
 
     # ---- What tensors ask of a trace
 
@@ -159,11 +187,14 @@ class Trace(Recorder):
             out = op.forward(*inputs, **options)
             if self.refusal is refusal:
                 return out
+        if self.must_fix:
+            raise NeedsNumbers("An argument will be guarded instead.")
         # The forward function needs real arrays. If the input is at fault, it will raise again.
         self.refusal = refusal
         return lowering.call(self, op.forward, inputs, options, op.name)
 
     def check_gradients(self, grads: dict[core.Node, Value]) -> None:
+        self.has_differentiated = True
         scalars: Any = self.lift(np.False_)
         for x, g in grads.items():
             if x.op is not None:

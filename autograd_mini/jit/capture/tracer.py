@@ -18,7 +18,7 @@ from ...ops.trees import Tree, tree_map
 from ...ops.user_code import is_ours
 from ...ops.values import Abstract, Variable
 from ...tensor.context import Tracing
-from ..errors import JitError, NeedsNumbers, Replay, here
+from ..errors import NeedsNumbers, Replay, here
 from ..program import BOOL, Node, Program
 
 
@@ -34,6 +34,14 @@ class Recorder(Tracing):
     put: Callable[..., Any]
 
     def lift(self, x: object) -> Tracer:
+        raise NotImplementedError
+
+    def decide(self, condition: Tracer) -> bool:
+        """The truth of a traced value. The program is right only for calls in which it is the same."""
+        raise NotImplementedError
+
+    def settle(self, integer: Tracer) -> Any:
+        """The same for the value of a traced integer."""
         raise NotImplementedError
 
     def escaped(self, node: Node) -> None:
@@ -71,6 +79,13 @@ class Tracer(Abstract):
 
     def is_float_scalar(self) -> bool:
         return isinstance(self.value, np.float64 | np.float32) and self.active
+
+    def is_integer_scalar(self) -> bool:
+        return isinstance(self.value, int | np.integer | np.bool_)
+
+    def is_python_number(self) -> bool:
+        value: object = self.value
+        return type(value) in (int, bool, float)
 
     def is_constant(self) -> bool:
         return self.node.op == "const"
@@ -220,6 +235,8 @@ class Tracer(Abstract):
 
     def _numbers(self, use: str) -> Any:
         if self.active and self.node.op != "const":
+            if not self.shape and self.dtype.kind in "biu":
+                return self.trace.settle(self)
             raise NeedsNumbers(
                 f"{use} needs the numbers in a traced value, and they change from call to call. Use NumPy or `ag` "
                 "functions on it (ag.asarray for np.array, ag.getitem(table, i) for table[i], np.zeros_like(x) for "
@@ -228,12 +245,10 @@ class Tracer(Abstract):
         return self.value
 
     def __bool__(self) -> bool:
-        if self.active and self.node.op != "const":
-            raise JitError(
-                "A branch on a traced value cannot be compiled, because the next call may go the other way. "
-                f"Use ag.where(condition, a, b), or decide outside the compiled function.{here()}"
-            )
-        return bool(self.value)
+        return self.trace.decide(self) if self.active else bool(self.value)
+
+    def __hash__(self) -> int:
+        return hash(self.value if isinstance(self.value, np.ndarray) else self._numbers("A key of a dict or a set"))
 
     def __float__(self) -> float:
         return float(self._numbers("float(), or a function from math,"))
@@ -248,10 +263,14 @@ class Tracer(Abstract):
         return np.array(self._numbers("np.array, np.asarray, or an index into a plain array,"), dtype)
 
     def __format__(self, spec: str) -> str:
-        return format(self._numbers("Formatting"), spec) if spec else repr(self)
+        return format(self._numbers("Formatting"), spec) if spec else str(self)
+
+    def __str__(self) -> str:
+        """An integer may be on its way into a name, as in f"W{i}"."""
+        return str(self._numbers("")) if self.is_integer_scalar() else repr(self)
 
     def __repr__(self) -> str:
-        return f"<traced {self.dtype}{list(self.shape)}>"
+        return repr(self._numbers("")) if self.is_integer_scalar() else f"<traced {self.dtype}{list(self.shape)}>"
 
     def __deepcopy__(self, memo: object) -> Tracer:
         return self.copy()
@@ -298,13 +317,14 @@ class Data(Abstract):
         return len(self.tracer)
 
     def _refuse(self, *args: Any, **kwargs: Any) -> Any:
-        raise NeedsNumbers(f"Pass this list or DataFrame as an array.{here()}")
+        raise NeedsNumbers(f"Pass this list or DataFrame as an array, with np.array or .to_numpy().{here()}")
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name in ("filled", "dtype"):
             raise AttributeError(name)
         return self._refuse()
 
+    __add__ = __radd__ = __mul__ = __rmul__ = _refuse
     __getitem__ = __setitem__ = __iter__ = __array__ = __eq__ = __ne__ = __bool__ = _refuse
 
 
@@ -313,6 +333,7 @@ def concrete(tree: Tree) -> Tree:
     return tree_map(lambda x: x.value if isinstance(x, Tracer) else x, tree)
 
 
+OPERANDS = (Tracer, Data, np.ndarray, np.generic, int, float)
 METHODS = frozenset(
     """sum mean max min prod any all var std argmax argmin argsort cumsum cumprod dot round ravel squeeze
     swapaxes diagonal repeat take""".split()  # noqa: SIM905
@@ -337,6 +358,10 @@ def _operator(name: str, ufunc: Any, reflected: bool = False) -> Callable[..., A
         inputs = (*other, self) if reflected else (self, *other)
         if runner.get() is not self.trace and not self.active:
             return compute(*concrete(inputs))
+        is_operand = not other or issubclass(type(other[0]), OPERANDS) or hasattr(type(other[0]), "to_numpy")
+        if not is_operand and self.is_python_number():
+            number = self._numbers(f"Arithmetic with a {type(other[0]).__name__}")  # as in [0] * n
+            return compute(other[0], number) if reflected else compute(number, other[0])
         return self.trace.elementwise(ufunc, inputs, compute)
 
     return method

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import threading
+import warnings
 from collections.abc import Iterable
 from typing import Any
 from weakref import WeakValueDictionary, finalize
 
+from .. import locks
 from .kernels.ir import Function, Kernel, Target
 
 # A program is a table of (kernel, pointers) pairs, so its length costs nothing to compile. A job is
 # (pairs, their end, repeats, copies before, copies after, their end). A copy is (to, from, bytes, and how far
-# each of the two moves on), which is how `scan` feeds the loop. It returns the repeats that it did not finish.
+# each of the two moves on), which is how `scan` feeds the loop. It returns the repeats that it did not finish,
+# plus 2³² times the number of the kernel that failed.
 DRIVER = """
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 define internal void @copy(ptr %first, ptr %end, i64 %turn) nounwind {
@@ -75,11 +77,14 @@ finish:
 exit:
   ret i64 0
 fail:
-  ret i64 %left
+  %at.address = ptrtoint ptr %at to i64
+  %first.address = ptrtoint ptr %first to i64
+  %bytes = sub i64 %at.address, %first.address
+  %kernel.number = shl i64 %bytes, 28
+  %failure = add i64 %kernel.number, %left
+  ret i64 %failure
 }
 """
-
-_lock = threading.RLock()
 
 
 class Engine:
@@ -96,8 +101,14 @@ class Engine:
         module.verify()
         self.mcjit = binding.create_mcjit_compiler(module, machine)
         # The engine must go before its context, and the garbage collector knows no order.
-        finalize(self, lambda *parts: [part.close() for part in parts], self.mcjit, context).atexit = False
+        finalize(self, _close, self.mcjit, context).atexit = False
         self.mcjit.finalize_object()
+
+
+def _close(*parts: Any) -> None:
+    with locks.llvm:
+        for part in parts:
+            part.close()
 
 
 class Code:
@@ -113,18 +124,27 @@ _compiled: WeakValueDictionary[tuple[type, Kernel, Target], Code] = WeakValueDic
 
 @functools.cache
 def llvm() -> Any:
-    """llvmlite's bindings, or None if it is not installed."""
-    try:
-        from llvmlite import binding
-    except ImportError:
-        return None
+    from llvmlite import binding
+
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     return binding
 
 
+@functools.cache
 def host() -> Target | None:
-    return None if llvm() is None else _host()[0]
+    """This processor, or None if there is no llvmlite that can compile for it."""
+    try:
+        driver()
+    except Exception as error:
+        if not isinstance(error, ModuleNotFoundError):
+            warnings.warn(
+                f"jit is running through NumPy, which is slower, because llvmlite failed with {type(error).__name__}: "
+                f"{str(error).strip().splitlines()[0]}. For native code: pip install --upgrade llvmlite",
+                stacklevel=2,
+            )
+        return None
+    return _host()[0]
 
 
 @functools.cache
@@ -149,7 +169,7 @@ def module_text(kernels: Iterable[Kernel], target: Target) -> str:
 
 def compile_kernels(kernels: list[Kernel], target: Target) -> list[Code]:
     keys = [(type(kernel), kernel, target) for kernel in kernels]
-    with _lock:
+    with locks.llvm:
         codes = {key: _compiled.get(key) for key in dict.fromkeys(keys)}
         if new := [key for key, code in codes.items() if code is None]:
             engine = Engine(module_text([key[1] for key in new], target))
@@ -161,7 +181,7 @@ def compile_kernels(kernels: list[Kernel], target: Target) -> list[Code]:
 @functools.cache
 def driver() -> Any:
     """`run(job)`. Other threads go on while it runs."""
-    with _lock:
+    with locks.llvm:
         code = Code(Engine(DRIVER), "run")
     run: Any = ctypes.CFUNCTYPE(ctypes.c_int64)(code.address)
     run.argtypes, run.code = None, code

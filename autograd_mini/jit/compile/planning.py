@@ -28,6 +28,7 @@ class Planner:
     def __init__(self, nodes: list[Node], inputs: dict[Node, Ref], outputs: list[Node], target: Target | None) -> None:
         self.target, self.refs = target, dict(inputs)
         self.steps: list[Step] = []
+        self.checks: dict[Node, int] = {}  # the step at which each one fails
         self.copies: dict[tuple[Ref, bool], Ref] = {}
         self.by_rows = {x.args[0] if x.op == "reshape" else x for x in outputs}  # Results leave by rows.
         self.by_rows |= {node.args[0] for node in nodes if node.op == "reshape" and _merges_axes(node)}
@@ -47,6 +48,8 @@ class Planner:
                 self.rows(node)
             else:
                 self.through_numpy(node)
+            if node.op == "check":
+                self.checks[node] = len(self.steps) - 1
 
     def is_native(self, dtype: np.dtype[Any]) -> bool:
         return self.target is not None and has_native_type(dtype)
@@ -204,7 +207,7 @@ class Planner:
         return self.contiguous(ref.mT, True).mT if (ref.mT, True) in self.copies else self.contiguous(ref)
 
     def through_numpy(self, node: Node) -> None:
-        name = node.params.name if node.op == "call" else node.op
+        name = node.params.name if node.op in ("call", "draw") else node.op
         self.numpy(name, _in_numpy(node), [self.ref(x) for x in node.args], self.result(node))
 
 
@@ -224,7 +227,7 @@ def _in_numpy(node: Node) -> Callable[..., Any]:
     if isinstance(ufunc := getattr(np, node.op, None), np.ufunc):
         return lambda *arrays: ufunc(*arrays[:-1], out=arrays[-1])
     function: Callable[..., Any]
-    if node.op == "call":
+    if node.op in ("call", "draw"):
         function = node.params.function
     elif node.op == "reduce":
         function = functools.partial(getattr(np, node.params[0]).reduce, axis=node.params[1], keepdims=True)

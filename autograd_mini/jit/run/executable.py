@@ -15,6 +15,7 @@ from ..compile import native
 from ..compile.buffers import BOUND, FIXED, TEMPORARY, Buffer, Ref, Step
 from ..compile.kernels.ir import Target
 
+LARGE = 2**16  # Bytes from which pointing the kernels at an array beats copying it.
 LINE = 64  # Buffers start on a cache line, and one unused line follows each.
 
 
@@ -39,7 +40,7 @@ def allocate(steps: list[Step], fixed: list[Buffer]) -> tuple[dict[Buffer, int],
 
 
 class Executable:
-    """`run()` returns something true if the program failed. Not for two threads at once."""
+    """`run()` gives 0 or, if a step failed, about 2³² times its number. Not for two threads at once."""
 
     def __init__(self, steps: list[Step], interface: list[Ref], target: Target | None) -> None:
         self.steps = steps
@@ -83,19 +84,22 @@ class Executable:
         return functools.partial(native.driver(), job)
 
     def _mixed(self) -> Callable[[], Any]:
-        parts: list[Callable[[], Any]] = []
+        parts: list[tuple[Callable[[], Any], int]] = []
         done = 0
-        for in_numpy, steps in itertools.groupby(self.steps, key=lambda step: bool(step.name)):
+        for in_numpy, group in itertools.groupby(enumerate(self.steps), key=lambda pair: bool(pair[1].name)):
+            numbers, steps = zip(*group)
             if in_numpy:
-                parts += map(self._numpy_call, steps)
+                parts += zip(map(self._numpy_call, steps), numbers)
             else:
-                parts.append(self.job(done, done := done + len(list(steps))))
+                parts.append((self.job(done, done := done + len(steps)), numbers[0]))
         return functools.partial(_run_parts, parts)
 
     def _numpy_call(self, step: Step) -> Callable[[], None]:
         arrays = [None if ref.buffer.kind == BOUND else self.array(ref) for ref in step.refs]
         function: Any = step.action
         refs, bound = step.refs, self.bound
+        if all(x is not None for x in arrays):
+            return functools.partial(_discarding, function, *arrays)
 
         def call() -> None:
             function(*[ref.array(bound[ref.buffer]) if x is None else x for x, ref in zip(arrays, refs)])
@@ -117,9 +121,16 @@ class Executable:
         return array
 
 
-def _run_parts(parts: list[Callable[[], Any]]) -> bool:
-    try:
-        with np.errstate(all="ignore"):
-            return any(part() for part in parts)
-    except Exception:  # The plain function is run next, and raises it where the user can see.
-        return True
+def _discarding(function: Callable[..., object], *arrays: Any) -> None:
+    function(*arrays)
+
+
+@np.errstate(all="ignore")
+def _run_parts(parts: list[tuple[Callable[[], Any], int]]) -> int:
+    for part, first_step in parts:
+        try:
+            if status := part():
+                return status + (first_step << 32)  # type: ignore[no-any-return]
+        except Exception:  # The plain function is run next, and raises it where the user can see.
+            return 1 + (first_step << 32)
+    return 0

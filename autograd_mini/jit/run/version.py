@@ -17,19 +17,24 @@ from ...ops.values import value_of
 from ...tensor import Tensor
 from ...tensor.context import transform
 from ...tensor.storage import aligned_copy, gradient_at
+from .. import locks
+from ..capture import draws
 from ..capture.recording import Recording
+from ..capture.results import Result
 from ..capture.trace import UNREAD, StandIn
 from ..capture.tracer import Tracer
+from ..capture.watch import Found
 from ..compile import native
 from ..compile.buffers import BOUND, FIXED, Ref
 from ..compile.delivery import Output, deliver
 from ..compile.planning import Planner
 from ..errors import FAILED, JitError, Miss
 from ..program import Node, listing, needed
-from .executable import Executable
+from .executable import LARGE, Executable
+from .overlap import overlaps
+from .taping import Backward, Packed, with_last_steps
 
 MOST_LISTED = 2000  # Nodes that are kept for `describe`.
-LARGE = 2**16  # Bytes from which pointing the kernels at an array beats copying it.
 
 
 class Binding(NamedTuple):
@@ -77,60 +82,77 @@ class Version:
 
     call: Callable[..., Any]
 
-    def __init__(self, captured: Recording) -> None:
-        self.watch, self.trace = captured.watch, captured.trace
+    def __init__(self, captured: Recording, name: str) -> None:
+        self.watch, self.trace, self.name = captured.watch, captured.trace, name
+        self.path = tuple(self.trace.branches.values())
+        self.is_all_ours = self.watch.is_all_ours and not self.watch.has_unknown_code
         self.outputs: list[Output] = []
         self.inputs: dict[Node, Ref] = {}
         self.views: dict[str, Ref] = {}  # arrays in the arena, by their names in the generated code
         # The generated code, in order: the guards; then with the lock held, before the run and after it.
         self.before, self.after, self.ending = list[str](), list[str](), list[str]()
+        self.undo: list[str] = []  # after a failure
         self.can_repeat = True
         self.arguments: dict[str, Ref | None] = {}  # None if the program does not read it
         self.results: list[Ref | None] = []
 
-        result = self._result(captured.result)
+        self.tensors = self._tensors()
+        result = self._result(captured)
         changes = self._changes()
-        written = [(found, new) for found, old, new in captured.arrays if new is not old]
-        roots = [output.node for output in self.outputs] + [new for _, new in written]
+        inputs = self.watch.inputs
+        written = [found for found in inputs if found.tracer.node is not found.first]
+        roots = [output.node for output in self.outputs] + [found.tracer.node for found in written]
         roots += [node for change in changes.values() for node in change if isinstance(node, Node)]
         nodes = needed(self.trace.program.nodes, roots)
         live, self.nodes = set(nodes), nodes[:MOST_LISTED]
-        for found, old, _ in captured.arrays:
-            self.arguments[found.source] = self._read(old, found.name) if old in live else None
+        for found in inputs:
+            self.arguments[found.source] = self._read(found.first, found.name) if found.first in live else None
         self.writes_arrays = bool(written)
-        bindings = [self._binding(t, name, changes.get(t), live) for t, name in self._tensors().items()]
+        bindings = [self._binding(t, name, changes.get(t), live) for t, name in self.tensors.items()]
         writes_data = any(change[0] is not None for change in changes.values())
-        for found, old, new in captured.arrays:
-            if bindings and isinstance(found.value, np.ndarray) and (new is not old or (writes_data and old in live)):
+        arrays = [found for found in inputs if isinstance(found.value, np.ndarray)]
+        for found in arrays if bindings else ():
+            if found.tracer.node is not found.first or (writes_data and found.first in live):
                 # If it is the `.data` of one of the tensors, a write to either must show in the other.
-                self.before.insert(0, f"if id({found.name}.base) in memories: return FAILED")
-        for found, new in written:
-            by_rows = found.value.flags.c_contiguous  # It decides whether a reshape is a view or a copy.
-            self.watch.guard(f"{found.name}.flags.c_contiguous != {by_rows}", "the layout of an array", shape=True)
-            self._write_back(found.name, new, [other.name for other, _, _ in captured.arrays if other is not found])
+                self.before.insert(
+                    0, f"if {found.name}.base is not None and id({found.name}.base) in memories: return FAILED"
+                )
+        self._write_back(written, [found for found in arrays if found.tracer.node is found.first])
+        self._generators()
 
         target = native.host()
-        steps = deliver(Planner(nodes, self.inputs, [output.node for output in self.outputs], target), self.outputs)
-        self.executable = Executable(steps, list(self.views.values()), target)
+        planner = Planner(nodes, self.inputs, [output.node for output in self.outputs], target)
+        self.executable = Executable(deliver(planner, self.outputs), list(self.views.values()), target)
         self.can_repeat &= self.executable.is_native
+        turns = {
+            planner.checks[check]: Miss("the outcome of a branch", self.path[: i + 1])
+            for i, check in enumerate(self.trace.branches)
+        }
         self.source = self._source(bindings, result)
         namespace = self.watch.constants | {name: self.executable.array(ref) for name, ref in self.views.items()}
         self.memories: set[int] = set()  # the ids of the arrays that own the tensors' memory
         namespace |= {"memories": self.memories} | {f"data{i}": FAILED for i in range(len(bindings))}
         namespace |= {
-            "misses": [Miss(*cause) for cause in self.watch.causes], "FAILED": FAILED, "recording": recording.get,
+            "misses": list(map(Miss, self.watch.causes)), "turns": turns, "__name__": __name__,
+            "FAILED": FAILED, "recording": recording.get,
             "runner": runner.get, "run_forward": run_forward, "transform": transform.get, "gradient_at": gradient_at,
             "np": np, "lock": threading.Lock(), "run": self.executable.run, "bind": self.executable.bind,
             "bound": self.executable.bound, "rebind": _rebinder(self.executable, bindings), "refill": refill,
-            "constant": Tensor.holding,
+            "constant": Tensor.holding, "generators": self.trace.generators,
         }  # fmt: skip
         exec(compile(self.source, "<compiled by jit>", "exec"), namespace)
         self.call = namespace.pop("call")
+        locks.programs.add(self)
         self.nbytes = self.executable.arena.nbytes + sum(
             ref.buffer.nbytes for b in bindings for ref in (b.data, b.grad) if ref
         )
         # These hold the user's objects, and every number of the traced call.
-        del self.watch, self.trace, self.inputs, self.outputs
+        self.trace.generators[:] = [None] * len(self.trace.generators)
+        vars(self.watch).clear()
+        del self.watch, self.trace, self.inputs, self.outputs, self.tensors
+
+    def renew_lock(self) -> None:
+        self.call.__globals__["lock"] = threading.Lock()
 
     # ---- Arrays in and out
 
@@ -164,36 +186,61 @@ class Version:
             ".copy()" if issubclass(kind, np.ndarray) else "[()]" if issubclass(kind, np.generic) else ".item()"
         )
 
-    def _result(self, result: Any) -> str:
-        parts = []
-        for x in leaves(result):
-            value = (
-                self.trace.stand_in(x if x.unlabelled is None else x.unlabelled).snapshot
-                if isinstance(x, Tensor)
-                else x
-            )
-            if isinstance(value, Tracer | np.ndarray) or value is not x:
-                tracer = self.trace.lift(value)
-                code = self._give(tracer.node, type(tracer.value))
-                self.results.append(self.outputs[-1].destination)
-                if value is not x:
-                    code = f"constant({code})" + f".named({x.name!r})" * (x.name is not None)
-                parts.append(code)
-            else:
-                self.results.append(None)
-                parts.append(self.watch.constant(x))
+    def _one_result(self, result: Result) -> str:
+        if not isinstance(result.value, Tracer | np.ndarray):
+            self.results.append(None)
+            return self.watch.constant(result.value)
+        tracer, constant = self.trace.lift(result.value), self.watch.constant
+        code = self._give(tracer.node, type(tracer.value))
+        self.results.append(self.outputs[-1].destination)
+        if result.derivative is not None:
+            backward = Backward(result.derivative, self.name)
+            parents = ", ".join(self.tensors[t] for t in result.derivative.parents)
+            code = f"{constant(backward.result)}({code}, {self._give_packed(backward.saved)}, {parents})"
+        elif result.is_tensor:
+            code = f"constant({code})"
+        if result.last_steps:
+            code = f"{constant(with_last_steps)}({code}, {constant(result.last_steps)})"
+        if result.derivative is not None or result.last_steps:
+            self.can_repeat = False
+        return code + f".named({result.name!r})" * (result.name is not None)
+
+    def _give_packed(self, packed: Packed) -> str:
+        code = self._give(packed.block, np.ndarray)
+        block = self.outputs.pop().destination
+        self.outputs += [Output(node, ref, is_state=False) for node, ref in packed.refs(block.buffer)]
+        return code
+
+    def _result(self, captured: Recording) -> str:
+        parts, result = list(map(self._one_result, captured.results)), captured.tree
         if result is None or (leaves(result) and leaves(result)[0] is result):
             return parts[0] if parts else "None"
         if type(result) is tuple and len(parts) == len(result) and all(a is b for a, b in zip(result, leaves(result))):
             return f"({''.join(part + ', ' for part in parts)})"
         return f"refill({self.watch.constant(refill(result, [0] * len(parts)))}, [{', '.join(parts)}])"
 
-    def _write_back(self, name: str, new: Node, others: list[str]) -> None:
-        """The function changed an array in place. If it overlaps another input, only the plain function is right."""
-        self.can_repeat = False
-        tests = [f"np.may_share_memory({name}, {other})" for other in others] + [f"not {name}.flags.writeable"]
-        self.before.insert(0, f"if {' or '.join(tests)}: return FAILED")
-        self.after.append(f"{name}[...] = {self._give(new, np.ndarray)}")
+    def _write_back(self, written: list[Found], others: list[Found]) -> None:
+        """The function changed arrays in place. If one overlaps another input, only the plain function is right."""
+        for found in written:
+            # The layout decides whether a reshape is a view or a copy.
+            flags = f"{found.name}.flags"
+            self.watch.guard(f"{flags}.c_contiguous != {found.value.flags.c_contiguous}", "the layout of an array")
+            self.before.insert(0, f"if not {flags}.writeable: return FAILED")
+            self.after.append(
+                f"{found.name}[...] = {self._give(found.tracer.node, np.ndarray).removesuffix('.copy()')}"
+            )
+        if written:
+            self.can_repeat = False
+            names = ", ".join(found.name for found in written + others)
+            self.before.insert(0, f"if {self.watch.constant(overlaps)}([{names}], {len(written)}): return FAILED")
+
+    def _generators(self) -> None:
+        """If the program fails, the plain function must get the numbers that it drew."""
+        get, put = self.watch.constant(draws.state_of), self.watch.constant(draws.set_state)
+        for found in self.watch.generators.values():
+            if (k := found.number) is not None:
+                self.before.append(f"generators[{k}], state{k} = {found.name}, {get}({found.name})")
+                self.undo.append(f"{put}({found.name}, state{k})")
 
     # ---- Tensors
 
@@ -232,7 +279,7 @@ class Version:
         old = stand_in.leaf.grad_at_entry
         if old is not UNREAD:
             test = f"{name}.node.grad is not None and gradient_at({name}.node) is not None"
-            self.watch.guard(test if old is None else f"not ({test})", "whether a tensor has a gradient", shape=True)
+            self.watch.guard(test if old is None else f"not ({test})", "whether a tensor has a gradient")
             self.can_repeat &= new is UNREAD or (old is None and new is None)
             if (
                 stand_in.first.shape
@@ -256,14 +303,14 @@ class Version:
     def _source(self, bindings: list[Binding], result: str) -> str:
         watch = self.watch
         differs = "not recording() or transform() is not None" if recording.get() else "recording()"
-        watch.guard(f"{differs} or runner() is not run_forward", "no_grad", shape=True)
-        watch.causes += [("the structure of a watched object", False), ("the shape or dtype of a tensor", True)]
+        watch.causes += ["no_grad", "the structure of a watched object", "the shape or dtype of a tensor"]
         unbound = " or ".join(f"{binding.name}.buffer is not data{i}" for i, binding in enumerate(bindings))
         lines = [
             "def call(args, kwargs, run=run):",
+            f"    if {differs} or runner() is not run_forward: return misses[-3]",
             "    try:",
-            *(f"        {line if isinstance(line, str) else line()}" for line in watch.lines),
-            "    except (AttributeError, LookupError, TypeError, ValueError):",
+            *(f"        {line}" for line in watch.written()),
+            "    except Exception:",
             "        return misses[-2]",
             "    with lock:",
         ]
@@ -275,7 +322,8 @@ class Version:
                 "        except AttributeError:",
                 "            return misses[-2]",
             ]
-        body = [*self.before, "if run(): return FAILED", *self.after, f"return {result}"]
+        failure = "; ".join([*self.undo, "return turns.get(status >> 32, FAILED)"])
+        body = [*self.before, f"if status := run(): {failure}", *self.after, f"return {result}"]
         lines += ["        try:", *(f"            {line}" for line in body), "        finally:"]
         return "\n".join(lines + [f"            {line}" for line in self.ending or ["pass"]])
 
@@ -315,7 +363,7 @@ def _rebinder(executable: Executable, bindings: list[Binding]) -> Callable[[dict
             if binding.grad is not None:  # A new array: another tensor may still have the last one as its gradient.
                 namespace[f"grad_{binding.name}"] = executable.bind(binding.grad.buffer, aligned_copy(memory))
             if binding.gets_grad:  # The generated code resets gradients without a word.
-                t.had_grad = True
+                t.is_weight = True
         roots = [t if t.view is None else t.view.root for t in tensors]
         namespace["memories"].clear()
         namespace["memories"].update(id(root.buffer.base) for root in roots if root.buffer is not None)
