@@ -103,7 +103,7 @@ class Compiled(Generic[P, R]):
 
     def _search(self, miss: Miss, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The result of a version that fits; or FAILED; or else the last miss. `miss` is that of the latest version."""
-        waiting = [version for version in self.versions if version.call is not self.latest or miss is NOT_TRIED]
+        waiting = [v for v in self.versions if v.call is not self.latest or miss is NOT_TRIED]
         while miss is not FAILED:
             if miss.path:  # Only a version that goes the same way up to that branch, and then another, can fit.
                 shared, k = miss.path[:-1], len(miss.path)

@@ -45,11 +45,14 @@ def backward(output: Stored, grad: Data | None, retain_graph: bool) -> None:
     check_not_half_frozen(one_pass.leaves, one_pass.results)
     if set_elements in one_pass.ops:  # No tensor points at a value that has been overwritten.
         keep = {node for node in one_pass.nodes if node.op is not set_elements or not isinstance(node.value, Dropped)}
-    grads = one_pass.checked(seed if trace is None else trace.lift(seed), output.snapshot, keep, used_in(seed, grad))
-    if trace is not None:
-        trace.check_gradients(grads)
-    elif one_pass.is_plain and not any(leaf.grad is not None for leaf in one_pass.leaves):
-        note_pass(one_pass.leaves, one_pass.results)
+    if trace is None:
+        grads = one_pass.checked(seed, output.snapshot, keep, used_in(seed, grad))
+        if one_pass.is_plain and not any(leaf.grad is not None for leaf in one_pass.leaves):
+            note_pass(one_pass.leaves, one_pass.results)
+    else:
+        with trace.unwatched(one_pass.ops):
+            grads = one_pass.checked(trace.lift(seed), output.snapshot, keep, used_in(seed, grad))
+            trace.check_gradients(grads)
 
     for leaf in one_pass.leaves:
         if leaf.grad is not None and leaf in grads and (so_far := gradient_at(leaf)) is not None:

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 
@@ -38,6 +39,10 @@ class Tracing:
 
     def lift_args(self, args: list[Value], options: Options) -> list[Value]:
         """An op's args as its rules must get them: if one is a tracer, then all but Python's numbers are."""
+        raise NotImplementedError
+
+    def unwatched(self, ops: Iterable[Op]) -> AbstractContextManager[object]:
+        """A block that runs only the engine and the rules of these ops. Watching it would only take time."""
         raise NotImplementedError
 
     def check_gradients(self, grads: dict[Node, Value]) -> None:

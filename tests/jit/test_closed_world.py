@@ -92,7 +92,7 @@ def test_pytorchs_randomness_is_refused():
 )
 def test_hidden_randomness_is_refused(f):
     f(X)
-    with pytest.raises(ag.JitError, match="(?i)random"):
+    with pytest.raises(ag.JitError, match=r"(?i)random"):
         ag.jit(f)(X)
 
 

@@ -7,6 +7,8 @@ stand-ins' `.data` and `.grad` is then what the compiled function must do to the
 from __future__ import annotations
 
 import contextlib
+import sys
+from collections.abc import Iterable, Iterator
 from contextvars import Context
 from typing import Any, NoReturn
 
@@ -192,6 +194,15 @@ class Trace(Recorder):
         # The forward function needs real arrays. If the input is at fault, it will raise again.
         self.refusal = refusal
         return lowering.call(self, op.forward, inputs, options, op.name)
+
+    @contextlib.contextmanager
+    def unwatched(self, ops: Iterable[Op]) -> Iterator[None]:
+        hook = sys.getprofile()
+        sys.setprofile(hook if any(op.written for op in ops) else None)
+        try:
+            yield
+        finally:
+            sys.setprofile(hook)
 
     def check_gradients(self, grads: dict[core.Node, Value]) -> None:
         self.has_differentiated = True

@@ -219,6 +219,8 @@ class Watch(Guards):
         if state.is_fixed(x) and not is_argument:
             self.words.update(item for item in x if type(item) is str)
             return self._by_value(name, x, label, role)
+        if kind is np.ufunc and getattr(np, x.__name__, None) is x:
+            return self.same(name, x, label)
         self.guard(f"type({name}) is not {self.constant(kind)}", label)
         if kind in (*draws.COMPILED, random.Random):
             return self._generator(name, x, label, put)
@@ -287,7 +289,7 @@ class Watch(Guards):
         return Large(x, on_use, on_length, on_item)
 
     def _items(self, name: str, x: Any, label: str, put: Put, role: Role, one_by_one: bool = False) -> None:
-        if not one_by_one and state.is_plain(x) and (role is not Role.ARGUMENT or type(x) in (set, frozenset)):
+        if not one_by_one and x and state.is_plain(x) and (role is not Role.ARGUMENT or type(x) in (set, frozenset)):
             parts = [*x, *x.values()] if type(x) is dict else x
             self.ids.update(key for key in x if type(key) is int and type(x) is not list)
             self.words.update(part for part in parts if type(part) is str and len(x) <= LONG)
@@ -309,7 +311,7 @@ class Watch(Guards):
         self.compares |= not all(map(state.is_fixed, keys))
         for key, source in zip(keys, self.unpacked(name, len(keys))):
             self.visit(source, key, f"the keys of {label}", None, Role.OWN if role is Role.ARGUMENT else role)
-        if not isinstance(x, set | frozenset):
+        if keys and not isinstance(x, set | frozenset):
             for key, source in zip(keys, self.unpacked(f"{name}.values()", len(keys))):
                 self._item(x, key, source, label, role)
         if isinstance(x, defaultdict):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import itertools
+import weakref
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +14,7 @@ import numpy as np
 
 from ..compile import native
 from ..compile.buffers import BOUND, FIXED, TEMPORARY, Buffer, Ref, Step
-from ..compile.kernels.ir import Target
+from ..compile.kernels.ir import DType, Target
 
 LARGE = 2**16  # Bytes from which pointing the kernels at an array beats copying it.
 LINE = 64  # Buffers start on a cache line, and one unused line follows each.
@@ -52,6 +53,7 @@ class Executable:
                 self.arena[place : place + buffer.nbytes] = buffer.content.reshape(-1).view(np.uint8)
                 buffer.content = None
         self.bound: dict[Buffer, Any] = {}
+        self.borrowed: dict[Buffer, Callable[[], object]] = {}  # weak references
 
         kernels = [step for step in steps if not step.name]
         self.codes = native.compile_kernels([step.action for step in kernels], target) if target else []  # type: ignore[misc]
@@ -112,6 +114,13 @@ class Executable:
     def address(self, ref: Ref) -> int:
         array = self.bound[ref.buffer] if ref.buffer.kind == BOUND else self.array(ref)
         return int(array.ctypes.data)
+
+    def borrow(self, buffer: Buffer, array: Any, dtype: DType) -> None:
+        """Bind a user's array, or else a contiguous copy. The pointers are still right if it is the one as before."""
+        if buffer in self.borrowed and self.borrowed[buffer]() is array:
+            self.bound[buffer] = array
+        else:
+            self.borrowed[buffer] = weakref.ref(self.bind(buffer, np.require(array, dtype, ["C", "A"])))
 
     def bind(self, buffer: Buffer, array: Any) -> Any:
         """From now on the buffer is this contiguous array."""

@@ -65,7 +65,7 @@ class Backward:
             executable = self.executable or self._compiled()
             for ref, array, given in zip(self.inputs, self.arrays, (g, kept[1])):
                 if array is None:
-                    executable.bind(ref.buffer, np.require(given, ref.dtype, ["C", "A"]))
+                    executable.borrow(ref.buffer, given, ref.dtype)
                 else:
                     array[...] = given
             results = [

@@ -6,17 +6,15 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ...core import recording, run_forward, runner
-from ...ops.probabilities import is_saturated
 from ...ops.trees import leaves, refill
-from ...ops.values import value_of
 from ...tensor import Tensor
 from ...tensor.context import transform
-from ...tensor.storage import aligned_copy, gradient_at
+from ...tensor.storage import gradient_at
 from .. import locks
 from ..capture import draws
 from ..capture.recording import Recording
@@ -30,34 +28,13 @@ from ..compile.delivery import Output, deliver
 from ..compile.planning import Planner
 from ..errors import FAILED, JitError, Miss
 from ..program import Node, listing, needed
+from .binding import Binding, Rebinder, signature
 from .executable import LARGE, Executable
 from .overlap import overlaps
 from .taping import Backward, Packed, with_last_steps
 
+MAY_FAIL = {"check", "take", "scatter", "call"}
 MOST_LISTED = 2000  # Nodes that are kept for `describe`.
-
-
-class Binding(NamedTuple):
-    """What a version needs of a tensor."""
-
-    name: str
-    signature: tuple[Any, ...]
-    data: Ref | None  # None if only its shape was used
-    grad: Ref | None  # where its new gradient goes
-    gets_grad: bool = False
-    is_written: bool = False
-
-
-def signature(t: Tensor) -> tuple[Any, ...]:
-    node = t.node if t.view is None else t.current().node
-    return (
-        t.shape,
-        t.dtype,
-        node.requires_grad,
-        node.op is None,
-        bool(node.parents) and is_saturated(t),
-        t.unlabelled is None,
-    )
 
 
 def _is_grad_lent(t: Tensor) -> bool:
@@ -118,7 +95,7 @@ class Version:
                     0, f"if {found.name}.base is not None and id({found.name}.base) in memories: return FAILED"
                 )
         self._write_back(written, [found for found in arrays if found.tracer.node is found.first])
-        self._generators()
+        self._generators(any(x.op in MAY_FAIL or (x.op == "draw" and x.args) for x in nodes))
 
         target = native.host()
         planner = Planner(nodes, self.inputs, [output.node for output in self.outputs], target)
@@ -137,7 +114,9 @@ class Version:
             "FAILED": FAILED, "recording": recording.get,
             "runner": runner.get, "run_forward": run_forward, "transform": transform.get, "gradient_at": gradient_at,
             "np": np, "lock": threading.Lock(), "run": self.executable.run, "bind": self.executable.bind,
-            "bound": self.executable.bound, "rebind": _rebinder(self.executable, bindings), "refill": refill,
+            "borrow": self.executable.borrow, "bound": self.executable.bound,
+            "rebind": Rebinder(self.executable, bindings).rebind,
+            "refill": refill,
             "constant": Tensor.holding, "generators": self.trace.generators,
         }  # fmt: skip
         exec(compile(self.source, "<compiled by jit>", "exec"), namespace)
@@ -170,7 +149,7 @@ class Version:
         ref, name = self._place(node, may_bind)
         self.inputs[node] = ref
         if ref.buffer.kind == BOUND:
-            self.before.append(f"bind({name}, np.require({source}, {self.watch.constant(node.dtype)}, ['C', 'A']))")
+            self.before.append(f"borrow({name}, {source}, {self.watch.constant(node.dtype)})")
         else:
             self.before.append(f"{name}[{'...' if node.shape else '()'}] = {source}")
         return ref
@@ -212,12 +191,17 @@ class Version:
         return code
 
     def _result(self, captured: Recording) -> str:
-        parts, result = list(map(self._one_result, captured.results)), captured.tree
-        if result is None or (leaves(result) and leaves(result)[0] is result):
-            return parts[0] if parts else "None"
-        if type(result) is tuple and len(parts) == len(result) and all(a is b for a, b in zip(result, leaves(result))):
-            return f"({''.join(part + ', ' for part in parts)})"
-        return f"refill({self.watch.constant(refill(result, [0] * len(parts)))}, [{', '.join(parts)}])"
+        parts = iter(list(map(self._one_result, captured.results)))
+
+        def code(tree: Any) -> str:
+            if type(tree) in (list, tuple):
+                return ("[{}]" if type(tree) is list else "({})").format("".join(f"{code(x)}, " for x in tree))
+            if not isinstance(tree, list | tuple | dict):
+                return "None" if tree is None else next(parts)
+            items = [next(parts) for _ in leaves(tree)]
+            return f"refill({self.watch.constant(refill(tree, [0] * len(items)))}, [{', '.join(items)}])"
+
+        return code(captured.tree)
 
     def _write_back(self, written: list[Found], others: list[Found]) -> None:
         """The function changed arrays in place. If one overlaps another input, only the plain function is right."""
@@ -234,13 +218,13 @@ class Version:
             names = ", ".join(found.name for found in written + others)
             self.before.insert(0, f"if {self.watch.constant(overlaps)}([{names}], {len(written)}): return FAILED")
 
-    def _generators(self) -> None:
+    def _generators(self, may_fail: bool) -> None:
         """If the program fails, the plain function must get the numbers that it drew."""
         get, put = self.watch.constant(draws.state_of), self.watch.constant(draws.set_state)
         for found in self.watch.generators.values():
             if (k := found.number) is not None:
-                self.before.append(f"generators[{k}], state{k} = {found.name}, {get}({found.name})")
-                self.undo.append(f"{put}({found.name}, state{k})")
+                self.before += [f"generators[{k}] = {found.name}"] + [f"state{k} = {get}({found.name})"] * may_fail
+                self.undo += [f"{put}({found.name}, state{k})"] * may_fail
 
     # ---- Tensors
 
@@ -342,31 +326,3 @@ class Version:
         else:
             lines += [f"  NumPy: {name}" + (f" × {count}" if count > 1 else "") for name, count in in_numpy.items()]
         return "\n".join(lines + ["  For native code: pip install llvmlite"] * (native.host() is None))
-
-
-def _rebinder(executable: Executable, bindings: list[Binding]) -> Callable[[dict[str, Any], list[Tensor]], Miss | None]:
-    def rebind(namespace: dict[str, Any], tensors: list[Tensor]) -> Miss | None:
-        """Point the program at these tensors' memory, if they are like the ones that were traced."""
-        moved = [(i, t, bindings[i]) for i, t in enumerate(tensors) if t.buffer is not namespace[f"data{i}"]]
-        if len(set(map(id, tensors))) < len(tensors) or any(signature(t) != b.signature for _, t, b in moved):
-            return namespace["misses"][-1]  # type: ignore[no-any-return]
-        written = {id(t) for t, binding in zip(tensors, bindings) if binding.is_written}
-        for i, t, binding in moved:
-            if t.view is None and t.own_buffer().flags.c_contiguous:
-                memory = namespace[f"data{i}"] = t.own_buffer()
-            elif id(t) in written or (t.view is not None and id(t.view.root) in written):
-                return FAILED  # Only the plain function can show that write in both places.
-            else:  # Its elements do not lie as the program wants them, so each call takes a copy.
-                memory, namespace[f"data{i}"] = np.array(value_of(t), order="C"), FAILED
-            if binding.data is not None:
-                executable.bind(binding.data.buffer, memory)
-            if binding.grad is not None:  # A new array: another tensor may still have the last one as its gradient.
-                namespace[f"grad_{binding.name}"] = executable.bind(binding.grad.buffer, aligned_copy(memory))
-            if binding.gets_grad:  # The generated code resets gradients without a word.
-                t.is_weight = True
-        roots = [t if t.view is None else t.view.root for t in tensors]
-        namespace["memories"].clear()
-        namespace["memories"].update(id(root.buffer.base) for root in roots if root.buffer is not None)
-        return None
-
-    return rebind
