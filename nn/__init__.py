@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 # Tells the engine that this is library code: it never rebinds its globals, and its ops never write into their
 # arguments. The attributes listed change no number, so `jit` need not watch them.
-__jit_stable__ = ("_scope", "_first_keys", "_has_model")
+__jit_stable__ = ("_scope", "_first_keys", "parameter_sources")
 
 from .layers import Dropout, Linear, Sequential
 from .losses import (

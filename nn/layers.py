@@ -11,9 +11,8 @@ import numpy as np
 
 import autograd_mini as ag
 from autograd_mini.core import Value
-from autograd_mini.tensor.context import transform
 
-from .module import Module
+from .module import Module, check_parameter
 
 Seed: TypeAlias = "int | np.random.Generator | None"
 
@@ -50,7 +49,7 @@ class Linear(Module):
         if name in ("weight", "bias") and not isinstance(value, ag.Tensor | None):
             raise TypeError(f"A layer's {name} is a Tensor. To set its numbers, write layer.{name}.data = values.")
         if name in ("weight", "bias") and value is not None:
-            _check_parameter(name, value)
+            check_parameter(name, value)
         super().__setattr__(name, value)
 
     def forward(self, x: Any) -> Any:
@@ -74,18 +73,6 @@ class Linear(Module):
 
     def __repr__(self) -> str:
         return f"Linear({self.weight.shape[1]}, {self.weight.shape[0]}{', bias=False' * (self.bias is None)})"
-
-
-def _check_parameter(name: str, t: ag.Tensor) -> None:
-    if transform.get() is not None:  # Inside `ag.grad`, a layer may borrow an argument.
-        return
-    if t.op is not None or not (t.requires_grad or hasattr(t, "is_declared") or hasattr(t, "origin")):
-        raise TypeError(
-            f"This {name} is the result of {t.op or 'an op'} and not a leaf, so it would be neither trained nor saved. "
-            f"To set its numbers, write layer.{name}.data = values. To use another layer's weight turned round, write "
-            "x @ other.weight in forward."
-        )
-    t.is_weight = t.requires_grad or getattr(t, "is_weight", False)
 
 
 class Sequential(Module):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
@@ -12,7 +13,7 @@ import autograd_mini as ag
 from autograd_mini.core import history
 from autograd_mini.jit import Compiled
 from autograd_mini.safety.memory import RELEASED
-from autograd_mini.tensor.context import tracing
+from autograd_mini.tensor.context import tracing, transform
 
 from . import ownership
 
@@ -33,7 +34,7 @@ class Module:
     training: bool = True
     # What pictures call this module's ops: "" for the outermost, and None until it is first called.
     _scope: str | None = None
-    # The keys that it had when it was first called. A constant under another key is one that `forward` has kept.
+    # The keys that it had when it was first called. A result under another key is one that `forward` has kept.
     _first_keys: frozenset[str] | None = None
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
@@ -46,6 +47,14 @@ class Module:
             return self.forward(*args, **kwargs)  # type: ignore[no-any-return]
         with ag.scope(self._scope):
             return self.forward(*args, **kwargs)  # type: ignore[no-any-return]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        old = vars(self).get(name)
+        if isinstance(value, ag.Tensor) and isinstance(old, ag.Tensor) and old.op is None and old.requires_grad:
+            caller = sys._getframe(1)  # A module's own methods may carry a state from call to call.
+            if not caller.f_code.co_argcount or caller.f_locals.get(caller.f_code.co_varnames[0]) is not self:
+                check_parameter(name, value)
+        super().__setattr__(name, value)
 
     def _children(self) -> Iterator[tuple[str, Any]]:
         """The tensors and modules directly inside this one, under the keys that PyTorch would give them."""
@@ -72,7 +81,7 @@ class Module:
         modules = self.modules()
         for module in modules:
             if module._first_keys is None:
-                module._first_keys = frozenset(key for key, _ in module._children())
+                module._first_keys = frozenset(key for key, x in module._children() if getattr(x, "op", None) is None)
             module._join(modules)
 
     def _join(self, modules: list[Module]) -> None:
@@ -85,14 +94,14 @@ class Module:
         for keys, part in self._walk():
             if isinstance(part, Module):
                 holders[keys] = part
-            elif part.op is None and (
-                part.requires_grad or hasattr(part, "is_declared") or holders[keys[:-1]]._had(keys[-1])
-            ):
+            elif holders[keys[:-1]]._is_state(keys[-1], part):
                 found[".".join(keys)] = part
         return found
 
-    def _had(self, key: str) -> bool:
-        return self._first_keys is None or key in self._first_keys
+    def _is_state(self, key: str, t: ag.Tensor) -> bool:
+        if self._first_keys is not None and key in self._first_keys:
+            return True
+        return t.op is None and (self._first_keys is None or t.requires_grad or hasattr(t, "is_declared"))
 
     def _trained(self) -> list[tuple[str, ag.Tensor]]:
         first: dict[ag.Tensor, str] = {}
@@ -121,11 +130,13 @@ class Module:
     @requires_grad.setter
     def requires_grad(self, required: bool) -> None:
         for t in self._leaves().values():
-            if t.requires_grad or getattr(t, "is_weight", False):  # and not state, such as a running mean
+            if t.op is None and (
+                t.requires_grad or getattr(t, "is_weight", False)
+            ):  # and not state, such as a running mean
                 t.requires_grad = required
 
     def _refuse_computed_parameters(self) -> None:
-        own = {t.node for t in self._leaves().values()}
+        own = {t.node for t in self._leaves().values() if t.op is None}
         for keys, t in self._walk():
             if isinstance(t, ag.Tensor) and t.op is not None and t.node.op is not RELEASED:
                 sources = {parent for node in history(t.node) for parent in node.parents}
@@ -144,8 +155,10 @@ class Module:
         return [self, *parts.values()]
 
     def zero_grad(self) -> None:
-        for _, t in self._trained():
+        own = [t for _, t in self._trained()]
+        for t in own:
             t.grad = None
+        ownership.reset_those_that_left(self, own)
 
     def state_dict(self) -> dict[str, NDArray[Any]]:
         """A copy of every leaf's value, frozen ones included."""
@@ -156,7 +169,7 @@ class Module:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take all of these values or, if a key or a shape does not fit, none."""
         leaves = self._leaves()
-        kept = {".".join(keys) for keys, part in self._walk() if isinstance(part, ag.Tensor) and part.op is None}
+        kept = {".".join(keys) for keys, part in self._walk() if isinstance(part, ag.Tensor)}
         values = {key: ag.Tensor(state[key], requires_grad=False) for key in leaves if key in state}
         first: dict[ag.Tensor, str] = {}  # A tensor that is tied has several keys, and needs one of them.
         problems = [
@@ -203,10 +216,23 @@ class Module:
         return f"{type(self).__name__}({''.join(lines)}\n)" if lines else f"{type(self).__name__}()"
 
 
+def check_parameter(name: str, t: ag.Tensor) -> None:
+    """Raise unless `t` can take the place of a parameter."""
+    if transform.get() is not None:  # Inside `ag.grad`, a layer may borrow an argument.
+        return
+    if t.op is not None or not (t.requires_grad or hasattr(t, "is_declared") or hasattr(t, "origin")):
+        raise TypeError(
+            f"The new {name} is the result of {t.op or 'an op'} and not a leaf, so it would not be trained. To set its "
+            f"numbers, write layer.{name}.data = values. To use another layer's weight turned round, write "
+            "x @ other.weight in forward."
+        )
+    t.is_weight = t.requires_grad or getattr(t, "is_weight", False)
+
+
 def _inside(key: str, value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, ag.Tensor | Module):
         yield key, value
-    elif type(value) is Compiled:
+    elif isinstance(value, Compiled):
         yield from _inside(key, value.function)
     elif isinstance(value, list | tuple | dict):
         for inner, item in value.items() if isinstance(value, dict) else enumerate(value):
@@ -221,4 +247,4 @@ def _spoken(key: str) -> str:
 
 def uncompiled(model: Any) -> Any:
     """The model itself, if it was given as `ag.jit(model)`."""
-    return model.function if type(model) is Compiled else model
+    return model.function if isinstance(model, Compiled) else model

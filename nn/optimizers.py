@@ -5,11 +5,9 @@ Their state and their learning rate live in tensors, which makes them run-time i
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Iterable
 from typing import Any
-from weakref import ref
 
 import numpy as np
 
@@ -18,8 +16,6 @@ from autograd_mini.tensor.storage import gradient_at
 from autograd_mini.tensor.updates import reset_gradients
 
 from . import ownership
-
-_copied: dict[int, object] = {}  # by their ids, those that have not taken a step since they were unpickled
 
 
 class Optimizer:
@@ -36,8 +32,7 @@ class Optimizer:
         self._lr = _state(0.0)
         self.lr = lr
         self.groups = [(p, *self.state_for(p)) for p in self.params]
-        ownership.sources[self] = ownership.Sources(self.params)
-        self._has_model = bool(ownership.sources[self].homes)
+        self.parameter_sources = ownership.Sources(self.params)
 
     @property
     def lr(self) -> float:
@@ -59,33 +54,14 @@ class Optimizer:
 
     def step(self) -> None:
         """Update every parameter that a backward pass has reached."""
-        if _copied and id(self) in _copied:
-            self._find_the_model()
-        stepped = ag.update(self.rule, self.groups, self._lr.item(), before=self._check_unreached)
+        if self.parameter_sources.copied_with:
+            self.parameter_sources.find_the_model()
+        stepped = ag.update(self.rule, self.groups, self._lr.item(), before=self.parameter_sources.refuse_replaced)
         if not stepped:
             raise RuntimeError(
                 "No parameter has a gradient. Call loss.backward() after zero_grad() and before step(), "
                 "and check that the optimizer holds the parameters of the model that made the loss."
             )
-
-    def _check_unreached(self, unreached: list[ag.Tensor]) -> None:
-        if self in ownership.sources:
-            ownership.sources[self].refuse_replaced(self.params, unreached)
-
-    def _find_the_model(self) -> None:
-        """This optimizer is a copy, so its parameters are too. A copy of the model must have come with them."""
-        sources = ownership.Sources(self.params)
-        if self._has_model and not sources.homes:
-            raise RuntimeError(
-                "This optimizer was pickled or copied apart from its model, so it holds copies of the parameters. "
-                "Pickle the two together, as in pickle.dumps((model, optimizer))."
-            )
-        ownership.sources[self] = sources
-        del _copied[id(self)]
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        _copied[id(self)] = ref(self, functools.partial(_copied.pop, id(self)))
 
     def zero_grad(self) -> None:
         reset_gradients(self.params)

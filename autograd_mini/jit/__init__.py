@@ -16,7 +16,7 @@ from types import ModuleType
 from typing import ParamSpec, TypeVar
 
 from .errors import JitError
-from .function import Compiled
+from .function import Compiled, compiled
 from .looping import Scan, scan
 
 __all__ = ["Compiled", "JitError", "Scan", "scan"]
@@ -29,7 +29,7 @@ class CallablePackage(ModuleType):
     """`ag.jit` is this package, and can be called. A function of that name would hide the package from `import`."""
 
     def __call__(self, function: Callable[P, R]) -> Compiled[P, R]:
-        return Compiled(function)
+        return compiled(function)
 
     def __reduce__(self) -> tuple[Callable[[str], ModuleType], tuple[str]]:
         return importlib.import_module, (self.__name__,)

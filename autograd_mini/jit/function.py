@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import itertools
 import time
 import types
@@ -42,7 +43,6 @@ class Compiled(Generic[P, R]):
     """A function that is traced on its first call, and again when shapes or watched values change.
 
     `ag.jit` makes one. Its results are on the tape if the plain function's are, unless it calls `backward` itself.
-    It has the attributes of what it compiles, so a compiled model still has its `parameters()`.
 
     >>> w = Tensor(1.0)
     >>> @Compiled
@@ -173,13 +173,35 @@ class Compiled(Generic[P, R]):
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
+    def __reduce__(self) -> Any:
+        return name_in_its_module(self, self.function) or (type(self), (self.function,))
+
+
+class CompiledObject(Compiled[P, R]):
+    """A compiled model, or another object that can be called. Its attributes and its items are the object's own."""
+
     def __getattr__(self, name: str) -> Any:
         if name == "function" or name.startswith("__"):
             raise AttributeError(name)
         return getattr(self.function, name)
 
-    def __reduce__(self) -> Any:
-        return name_in_its_module(self, self.function) or (Compiled, (self.function,))
+    def __setattr__(self, name: str, value: object) -> None:
+        own = self.__dict__
+        if name in own or "has_warned" not in own:  # That is the last one that `__init__` sets.
+            own[name] = value
+        else:
+            setattr(self.function, name, value)
+
+    def __getitem__(self, key: object) -> Any:
+        return self.function[key]  # type: ignore[index]
+
+
+def compiled(function: Callable[P, R]) -> Compiled[P, R]:
+    return (
+        Compiled(function)
+        if inspect.isroutine(function) or isinstance(function, functools.partial)
+        else CompiledObject(function)
+    )
 
 
 def _fresh(result: Any) -> Any:

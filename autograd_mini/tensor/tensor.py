@@ -114,8 +114,7 @@ class Tensor(Methods):
         t = self.current()
         constant: Tensor = self.holding(t.snapshot)
         constant.name = self.name
-        if t.shape:
-            constant.origin = ref(t if t.view is None else t.view.root)
+        constant.origin = ref(t if t.view is None else t.view.root) if t.shape else None
         return constant
 
     # ---- NumPy, and other code that wants plain numbers

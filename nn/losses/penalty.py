@@ -45,4 +45,6 @@ def _is_bias(key: str, t: ag.Tensor) -> bool:
     """A vector with the word bias in its name, or one named b, b1 and so on. A matrix is never a bias."""
     name = next((part for part in reversed(key.split(".")) if not part.isdecimal()), "")
     words = [word.lower() for word in re.findall(r"[A-Za-z][a-z]*", name)]
-    return sum(n > 1 for n in t.shape) <= 1 and (words == ["b"] or not {"bias", "biases"}.isdisjoint(words))
+    return sum(n > 1 for n in t.shape) <= 1 and (
+        name.rstrip("_0123456789") == "b" or not {"bias", "biases"}.isdisjoint(words)
+    )

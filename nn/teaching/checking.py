@@ -15,6 +15,7 @@ from autograd_mini.tensor.context import transforming
 
 from .. import losses
 from ..mlp import MLP
+from ..module import uncompiled
 from .delta import Array, checked_batch, delta_recursion
 
 Loss = Callable[..., Any]
@@ -54,6 +55,7 @@ def check_backprop(
     >>> check_backprop(MLP([2, 1], seed=0), x, d, losses.squared_error, backprop).findings[0].kind
     'missing_batch_mean'
     """
+    model = uncompiled(model)
     x, d = checked_batch(model, x, d, loss, l2)
     weights = [layer.weight.detach().data for layer in model.layers]
     biases = [np.zeros_like(w[:, 0]) if y.bias is None else y.bias.detach().data for w, y in zip(weights, model.layers)]

@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 from .. import losses
 from ..losses import targets
 from ..mlp import MLP
+from ..module import uncompiled
 
 Array = NDArray[Any]
 Function = Callable[[Any], Any]
@@ -92,6 +93,7 @@ def delta_recursion(model: MLP, x: Any, d: Any, loss: Callable[..., Any], l2: fl
     >>> result.delta, result.weight_grads
     ([array([[5.]])], [array([[15.]])])
     """
+    model = uncompiled(model)
     x, d = checked_batch(model, x, d, loss, l2)
     hidden, output = _names(model, loss)
     weights = [layer.weight.detach().data for layer in model.layers]

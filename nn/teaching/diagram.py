@@ -11,7 +11,7 @@ import numpy as np
 
 import autograd_mini as ag
 
-from ..module import Module
+from ..module import Module, uncompiled
 from .flow import LayerFlow, measure
 
 look = ag.Drawing.look
@@ -52,6 +52,7 @@ def draw_network(
     >>> "hidden (σ)" in draw_network(model, [0.8, 0.5], [1, 0], nn.squared_error).source
     True
     """
+    model = uncompiled(model)
     if not 2 <= max_units <= MOST_UNITS:
         raise ValueError(f"max_units must be from 2 to {MOST_UNITS}, since more cannot be read, not {max_units}.")
     x, d, which = _one_sample(x, d, sample)

@@ -15,7 +15,7 @@ from autograd_mini.tensor.context import transforming
 
 from ..layers import Linear, Sequential
 from ..mlp import MLP
-from ..module import Module
+from ..module import Module, uncompiled
 from ..training.history import axes
 
 if TYPE_CHECKING:
@@ -205,6 +205,7 @@ def gradient_flow(model: Module, x: Any, d: Any, loss: Callable[..., Any]) -> Gr
     >>> gradient_flow(model, np.ones((2, 4)), np.zeros((2, 4)), nn.squared_error).verdict
     'vanishing'
     """
+    model = uncompiled(model)
     layers, _ = measure(model, x, d, loss)
     norms = [look.norm(layer.delta) for layer in layers]
     slopes = [None if layer.slope is None else layer.slope.reshape(-1, layer.u.shape[-1]) for layer in layers[:-1]]

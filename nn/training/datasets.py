@@ -57,7 +57,8 @@ def _are_reordered(a: Any, b: Any, axis: int) -> bool:
 
 def check_columns(training: Sequence[Any], validation: Sequence[Any]) -> None:
     for name, symbol, ours, theirs in zip(("inputs", "targets"), "xd", training, validation):
-        if _are_reordered(ours, theirs, 1):
+        first, second = (list(getattr(frame, "columns", ())) for frame in (ours, theirs))
+        if first != second and set(first) == set(second):
             raise ValueError(
                 f"The validation {name} have their columns in another order. Select them with frame[{symbol}.columns]."
             )
@@ -66,17 +67,21 @@ def check_columns(training: Sequence[Any], validation: Sequence[Any]) -> None:
 def refuse_broadcast(y: Any, d: Any, error: ag.Tensor) -> None:
     """In a user's loss, (N, 1) against (N,) compares every prediction with every target, and learns their mean."""
     n = len(d)
-    if n == 1 or not isinstance(y, ag.Tensor) or {y.shape, d.shape} != {(n,), (n, 1)}:
+    if n == 1 or not isinstance(y, ag.Tensor) or (n, 1) not in (y.shape, d.shape):
         return
+    # The column must have been one from the start. One that the loss made itself, with [:, None], is meant.
+    mistakes = [{(True, (n, 1)), (False, (n,))}] * (y.shape == (n, 1)) + [{(True, (n,)), (False, (n, 1))}] * (
+        d.shape == (n, 1)
+    )
     from_model = {y.current().node}
     for node in history(error.current().node, since=y.current().node.order + 1):
         shapes = {(parent in from_model, np.shape(x)) for parent, x in zip(node.parents, node.args)}
         from_model.update([node] * any(is_ours for is_ours, _ in shapes))
-        if node.value.shape == (n, n) and shapes == {(True, y.shape), (False, d.shape)}:
+        if node.value.shape == (n, n) and shapes in mistakes:
             raise ValueError(
-                f"The loss broadcasts predictions of shape {y.shape} against targets of shape {d.shape}, so it "
-                "compares each with all of them. Give both one shape, as with y.ravel() and d.ravel(). If all "
-                "pairs are meant, make a row with [None, :]."
+                f"The loss broadcasts a column of shape ({n}, 1) against a vector of shape ({n},), so it "
+                "compares each prediction with all targets. Give both one shape, as with y.ravel() and "
+                "d.ravel(). If all pairs are meant, make a row with [None, :]."
             )
 
 

@@ -39,7 +39,7 @@ def _step(rows: Any, *, x: Any, d: Any, model: Module, loss: Loss, optimizer: Op
         raise TypeError("The loss must be a tensor that was computed from the model's output, with `ag` functions.")
     if not datasets.is_built_in(loss):
         datasets.refuse_broadcast(y, targets, error)
-    parameters.refuse_left_out(error, start, model, loss, optimizer)
+    parameters.refuse_left_out(y, error, start, model, loss, optimizer)
     (error if l2 is None else error + l2_penalty(model, l2)).backward()
     optimizer.step()
     # An epoch's loss is the mean of these, weighted by their rows. For a sum, that must come to the sum over all rows.
@@ -152,7 +152,7 @@ def fit(
     >>> nn.accuracy(model(x), labels)
     1.0
     """
-    model = uncompiled(model)
+    model, loss = uncompiled(model), uncompiled(loss)
     _check_settings(model, loss, epochs, batch_size, l2)
     if optimizer is not None and not isinstance(optimizer, Optimizer):
         raise TypeError(f"Make the optimizer first, as in nn.Adam(model.parameters(), lr=0.01). Got {optimizer!r}.")
@@ -173,7 +173,7 @@ def fit(
     resting = [module for module in model.modules() if model.training and not module.training]
 
     with (
-        _kept_steps.lent_to(trainer.loop.step),
+        (Shelf() if parameters.has_latecomers(model, optimizer) else _kept_steps).lent_to(trainer.loop.step),
         _kept_errors.lent_to(trainer.error),
         _in_modes(model, True, resting),
         _progress_bar(epochs, progress) as show,
@@ -216,13 +216,13 @@ def _pair(validation: Any) -> tuple[Any, Any]:
 def _is_built_in(model: Module) -> bool:
     parts = [*model.modules(), *(f for part in model.modules() for f in getattr(part, "layers", ()))]
     parts += [getattr(part, name, "") for part in model.modules() for name in ("activation", "output")]
-    homes = {(getattr(part, "__module__", None) or "nn").partition(".")[0] for part in parts}
+    homes = {str(getattr(part, "__module__", "")).partition(".")[0] for part in parts if not isinstance(part, str)}
     return homes <= {"nn", "autograd_mini"}
 
 
 @contextmanager
 def _in_modes(model: Module, training: bool, but: Sequence[Module] = ()) -> Iterator[None]:
-    others = [module for module in model.modules() if module.training != (training and module not in but)]
+    others = [module for module in model.modules() if module.training != (training and id(module) not in map(id, but))]
     before = [module.training for module in others]
     for module in others:
         module.training = not module.training

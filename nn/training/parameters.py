@@ -4,41 +4,51 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from weakref import WeakSet
 
 import autograd_mini as ag
 from autograd_mini.core import Node, history
 
 from ..module import Module
 from ..optimizers import Adam, Optimizer
-from ..ownership import FREEZE, sources
-
-_made_by_fit: WeakSet[Optimizer] = WeakSet()  # With any other, the user has chosen what to leave out.
+from ..ownership import FREEZE
 
 
 def optimizer_for(model: Module, given: Optimizer | None) -> Optimizer:
-    if given is None:
-        _made_by_fit.add(optimizer := Adam(model.parameters()))
-        return optimizer
-    if given in sources:
-        sources[given].refuse_added(model, given.params)
-    return given
+    optimizer = Adam(model.parameters()) if given is None else given
+    optimizer.parameter_sources.is_fits_own = given is None
+    return optimizer
+
+
+def has_latecomers(model: Module, optimizer: Optimizer) -> bool:
+    return bool(optimizer.parameter_sources.latecomers(model))
 
 
 def refuse_left_out(
-    error: ag.Tensor, start: int, model: Module, loss: Callable[..., object], optimizer: Optimizer
+    y: object, error: ag.Tensor, start: int, model: Module, loss: Callable[..., object], optimizer: Optimizer
 ) -> None:
-    """`start` is when the step began: a leaf that is younger does not outlive it."""
-    if optimizer not in _made_by_fit:
+    """`y` is the model's output. `start` is when the step began: a leaf that is younger does not outlive it."""
+    if not (left_out := _old_leaves(error, start) - {p.node for p in optimizer.params}):
         return
-    trained = {p.node for p in optimizer.params}
-    for node in map(_outside, history(error.current().node)):
-        if node.op is None and node.order < start and node not in trained:
+    sources = optimizer.parameter_sources
+    for node, key in sources.latecomers(model).items():
+        if node in left_out:
             raise ValueError(
-                f"The loss depends on {_name(node, model, loss)}, of shape {node.value.shape}, which was not among the "
-                "model's parameters when fit began. So it would not be trained. Keep it, or its layer, in an attribute "
-                f"of the model from the start, or pass an optimizer that holds it. {FREEZE}"
+                f"{key} was added or unfrozen after the optimizer was made, so it would never be trained. Make a new "
+                f"optimizer from the parameters of the model. {FREEZE}"
             )
+    if not sources.is_fits_own:  # Then only a leaf that the model uses, and does not own, is a mistake.
+        left_out &= _old_leaves(y, start) - {p.node for p in model.parameters()}
+    for node in sorted(left_out, key=lambda node: node.order):
+        raise ValueError(
+            f"The loss depends on {_name(node, model, loss)}, of shape {node.value.shape}, which was not among the "
+            "model's parameters when fit began. So it would not be trained. Keep it, or its layer, in an attribute "
+            f"of the model from the start, or pass an optimizer that holds it. {FREEZE}"
+        )
+
+
+def _old_leaves(result: object, start: int) -> set[Node]:
+    nodes = history(result.current().node) if isinstance(result, ag.Tensor) else []
+    return {node for node in map(_outside, nodes) if node.op is None and node.order < start}
 
 
 def _name(node: Node, model: Module, loss: Callable[..., object]) -> str:

@@ -2,6 +2,7 @@
 
 import contextvars
 import copy
+import functools
 import multiprocessing
 import pickle
 import random
@@ -9,10 +10,14 @@ import signal
 import subprocess
 import sys
 import threading
+import time
+import types
 import warnings
+from collections.abc import Iterable, Sized
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
@@ -217,6 +222,65 @@ for _ in range(8):
 os._exit(0)
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
+
+
+@pytest.mark.parametrize(
+    ("f", "bad", "good"),
+    [(lambda n: 1 / n, 0, 4), (lambda i: X[i], 7, 1), (lambda a: np.linalg.cholesky(a)[0, 0], -np.eye(2), np.eye(2))],
+)
+def test_an_error_that_the_function_catches_decides_only_its_own_call(f, bad, good):
+    def guarded(x):
+        try:
+            return f(x)
+        except Exception:
+            return 99.0
+
+    compiled = ag.jit(guarded)
+    assert [compiled(x) for x in (bad, good, bad, good)] == [99, f(good)] * 2 and compiled.hits == 2
+
+
+def test_a_cache_keeps_its_entries_and_gets_no_tracer():
+    table = np.ones(2)
+
+    @functools.cache
+    def weight(name):
+        return ag.Tensor(table * len(name))
+
+    first, f = weight("a"), ag.jit(lambda name: (weight("a") * weight(name)).sum())
+    for k in range(8):
+        weight(k * "other")
+        assert f(("bb", "ccc")[k % 2]).item() == (4, 6)[k % 2]
+    assert weight("a") is first and f.traces == 2
+
+
+def test_a_refusal_leaves_nested_containers_and_repeats_no_effect():
+    history, frame = {"loss": (losses := [])}, pd.DataFrame({"a": [0.0]})
+    with pytest.raises(ag.JitError, match="history"):
+        ag.jit(lambda x: history["loss"].append(x.sum()))(X)
+    assert history["loss"] is losses and not losses
+    with pytest.raises(ag.JitError, match="frame"):
+        ag.jit(lambda x, i: frame.__setitem__("a", frame.a + 1))(X, 1)
+    assert frame.a[0] == 1
+
+
+def test_a_number_has_no_length_and_can_be_part_of_a_key():
+    assert ag.jit(lambda n, k: isinstance(n, Iterable) + isinstance(k, Sized) + hasattr(k, "__len__"))(2, 0.5) == 0
+    f = ag.jit(lambda k, i: ({f"q{k}": k}, slice(i)))
+    assert [f(k, i) for k, i in ((0.5, 1), (0.25, 2))] == [({"q0.5": 0.5}, slice(1)), ({"q0.25": 0.25}, slice(2))]
+
+
+def test_what_the_function_does_not_read_may_change():
+    model, settings = nn.Sequential(nn.Dropout(0)), types.SimpleNamespace(k=2, epoch=0)
+
+    @ag.jit
+    def f(x):
+        if x.ndim > 3:
+            warnings.warn(f"{time.time()}", stacklevel=1)
+        return model.train()(x) * settings.k
+
+    for settings.epoch in range(3):
+        f(X)
+    assert f.traces == 1
 
 
 @ag.jit

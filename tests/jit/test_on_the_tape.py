@@ -127,6 +127,9 @@ def test_a_compiled_model_can_be_switched_fitted_and_saved(tmp_path):
     for model in (plain, compiled):
         nn.fit(model, X, D, loss=nn.squared_error, seed=0)
         model.eval()
+    compiled.requires_grad = False
+    assert not compiled[1].weight.requires_grad
+    assert nn.check_backprop(ag.jit(nn.MLP([3, 1])), X, D, nn.squared_error).ok
     nn.save(compiled, tmp_path / "weights")
     nn.load(restored := nn.Sequential(nn.Dropout(0), nn.Linear(3, 1)), tmp_path / "weights")
     assert_allclose([compiled(X).data, restored(X).data], [plain(X).data] * 2)

@@ -199,7 +199,7 @@ def test_accuracy():
 def test_a_users_loss_may_not_broadcast_the_targets(loss):
     model = nn.Linear(4, 1, seed=0)
     before = model.state_dict()
-    with pytest.raises(ValueError, match="compares each with all"):
+    with pytest.raises(ValueError, match="compares each prediction with all"):
         nn.fit(model, X, pd.Series(X[:, 0]), loss=loss)
     np.testing.assert_array_equal(model.weight.data, before["weight"])
     assert nn.fit(model, X, X[:, 0], loss=lambda y, d: loss(y.ravel(), d), epochs=2).loss[1] < 10

@@ -38,7 +38,7 @@ class Holder(nn.Module):
     ],
 )
 def test_a_layer_that_has_no_key_is_refused_unless_it_is_frozen(hide, find, tmp_path):
-    model = Holder(hide(layer := nn.Linear(2, 1)), find)
+    model = Holder(hide(layer := nn.MLP([2, 1])), find)
     for use in (fit, nn.Module.parameters, lambda model: nn.save(model, tmp_path / "weights")):
         with pytest.raises(TypeError, match=r"Holder\.held.*neither trained nor saved"):
             use(model)
@@ -92,14 +92,56 @@ TRAINERS = [by_hand, lambda m, o: ag.jit(by_hand)(m, o), lambda m, o: fit(m, opt
 @pytest.mark.parametrize("train", TRAINERS)
 def test_a_layer_that_was_replaced_is_refused_and_a_subset_is_not(train):
     model = nn.MLP([2, 3, 1], seed=0)
-    optimizer, before = nn.SGD(model.parameters()), model.state_dict()
+    by_hand(model, optimizer := nn.SGD(model.parameters()))
+    before = model.state_dict()
     old, model.layers[1] = model.layers[1], nn.Linear(3, 1)
-    with pytest.raises((RuntimeError, ValueError), match=r"no longer in the model|made after the optimizer"):
+    with pytest.raises((RuntimeError, ValueError), match=r"no longer in the model|after the optimizer"):
         train(model, optimizer)
     assert_array_equal(model.layers[0].weight.data, before["layers.0.weight"])
     subset = nn.SGD(model.layers[0].parameters())
     train(nn.Sequential(model, nn.Linear(1, 1)), subset)
     assert (model.layers[0].weight.data != before["layers.0.weight"]).all() and old is not model.layers[1]
+
+
+def test_fit_refuses_a_layer_that_joined_late_only_if_the_loss_reaches_it():
+    model = Holder(nn.Linear(2, 1))
+    model.held.requires_grad = False
+    optimizer = nn.SGD(model.parameters())
+    model.average = copy.deepcopy(model.first)
+    fit(model, optimizer=optimizer)
+    model.held.requires_grad = True
+    with pytest.raises(ValueError, match=r"held\.weight was added or unfrozen"):
+        fit(model, optimizer=optimizer)
+
+
+def test_a_layer_may_be_deleted_and_a_trainer_may_hold_other_models():
+    model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 1))
+    model.trainer = types.SimpleNamespace(model=model, critic=nn.Linear(1, 1))
+    optimizer, before = nn.SGD(model.parameters()), model[1].bias.item()
+    del model.layers[0]
+    by_hand(model, optimizer)
+    assert model[0].bias.item() != before
+
+
+class Carrying(nn.Module):
+    def __init__(self):
+        self.w, self.h = ag.Tensor(np.ones((2, 1))), ag.Tensor(np.zeros((50, 1)))
+
+    def forward(self, x):
+        self.h = np.tanh(x @ self.w + self.h.detach())
+        return self.h
+
+    def __setstate__(self, state):
+        vars(self).update(state)
+
+
+def test_a_module_may_carry_a_state_but_a_parameter_cannot_become_a_result():
+    model = Carrying()
+    model, optimizer = pickle.loads(pickle.dumps((model, nn.SGD(model.parameters()))))
+    by_hand(model, optimizer)
+    Carrying().load_state_dict(model.state_dict())
+    with ag.no_grad(), pytest.raises(TypeError, match="not a leaf"):
+        model.w = model.w * 0.1
 
 
 def test_a_parameter_may_go_unused():
@@ -183,6 +225,11 @@ def test_only_true_stops_fit():
 def test_a_target_in_a_tensor_may_not_broadcast(wrap):
     with pytest.raises(ValueError, match="broadcasts"):
         fit(nn.Linear(2, 1), d=D[:, 0], loss=lambda y, d: ((y - wrap(d)) ** 2).mean())
+
+
+def test_a_flat_prediction_may_not_broadcast_against_a_column():
+    with pytest.raises(ValueError, match="broadcasts"):
+        fit(nn.Linear(2, 2), loss=ag.jit(lambda y, d: ((y[:, 0] - d) ** 2).mean()))
 
 
 def test_validation_targets_need_their_columns_in_order():

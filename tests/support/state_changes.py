@@ -137,6 +137,13 @@ class C: k = 1 | C.k | C.k = 5
 class C: k = 1¶o = C() | o.k | C.k = 5
 class C: k = 1¶o = C() | o.k | o.k = 5
 class C: k = 1¶class D(C): pass¶o = D() | o.k | D.k = 5
+class C: k = z = 1¶o, p = C(), C(); o.z = 0; p.k = 5 | o.k | o = p
+def g(): pass¶def f():¶ try: return g.k¶ except AttributeError: return 1 | f() | g.k = 5
+o = NS(**{"lambda": 0, "k": 1}) | getattr(o, "k") | o.k = 5
+o = Box()¶text = "{0.k}" | float(text.format(o)) | o.k = 5
+c = dict.fromkeys(map(str, range(300)), 1)¶def f():¶ match c:¶  case {"3": k}: return k | f() | c["3"] = 5
+class C:¶ @functools.cache¶ def f(self, n): return [n]¶o = C() | o.f(1)[0] * o.f(2)[0] // 2 | o.f(1)[0] = 5
+@functools.lru_cache(4)¶def f(c=(1,)):¶ box = [1]¶ return lambda new=None: box.append(new) if new else box[-1] | f()() | f()(5)
 class C: k = np.ones(1)¶o = C() | o.k[0] | C.k[0] = 5
 class C:¶ def f(self): return 1¶o = C() | o.f() | C.f = lambda self: 5
 class C:¶ def f(self): return 1¶o = C() | o.f() | o.f = lambda: 5

@@ -56,13 +56,15 @@ class Draws:
         self.place = Place(f"the random generator {label}", self._is_tampered, lambda: set_state(generator, first))
 
     def _is_tampered(self) -> bool:
+        if "stand_in" in vars(self) and vars(self.stand_in)["source"].state != np.random.PCG64(0).state:
+            return True  # Compiled code has drawn from the stand-in itself.
         return self.is_tampered or pickle.dumps(state_of(self.generator)) != pickle.dumps(self.expected)
 
     @functools.cached_property
     def stand_in(self) -> Any:
         """It is a generator itself, since NumPy's compiled code asks."""
-        stand_in = STAND_INS[type(self.generator)](np.random.PCG64(0))
-        vars(stand_in)["member"] = self.member
+        stand_in = STAND_INS[type(self.generator)](source := np.random.PCG64(0))
+        vars(stand_in).update(member=self.member, source=source)
         return stand_in
 
     def member(self, name: str) -> Any:

@@ -18,12 +18,14 @@ from typing import Any
 import numpy as np
 
 from ...core import Op
+from ...ops.trees import tree_map
 from ...tensor import Tensor
 from ..errors import JitError, here
 from . import draws, state
-from .proxies import Proxy
+from .proxies import Cached, Proxy
 from .reading import PURE, REFLECTION, Owner, owner_of, package_of
 from .state import Place
+from .tracer import Tracer
 from .watch import Put, Role, Watch
 
 BUILT_IN_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
@@ -51,7 +53,7 @@ class Objects(Watch):
             for part in ("func", "args", "keywords"):
                 self.visit(f"{name}.{part}", getattr(x, part), f"{label}.{part}", None, inner)
         elif kind is state.CACHED:
-            self._cache(name, x, label, inner)
+            return self._cache(name, x, label, inner)
         elif issubclass(kind, Op):
             self.same(name, x, label)
             for f in x.written:
@@ -60,17 +62,26 @@ class Objects(Watch):
             return self._object(name, x, label, put, inner)
         return None
 
-    def _cache(self, name: str, x: Any, label: str, role: Role) -> None:
+    def _cache(self, name: str, x: Any, label: str, role: Role) -> Cached | None:
+        """The guards make the calls that the trace made, and look at the results."""
         self.same(name, x, label)
-        if role is Role.INTERNAL:
-            return
-        self.visit(f"{name}.__wrapped__", x.__wrapped__, label)
-        misses, results = x.cache_info().misses, state.cached_results(x)
-        self.places.append(Place(label, lambda: x.cache_info().misses > misses, x.cache_clear, is_cache=True))
-        for source, result in zip(
-            self.unpacked(f"{self.constant(state.cached_results)}({name})", len(results)), results
-        ):
-            self.visit(source, result, f"the cache of {label}")
+        if role is not Role.OWN:
+            return None
+
+        def on_call(*args: object, **kwargs: object) -> object:
+            given, named = tree_map(_as_key, (args, kwargs))
+            misses = x.cache_info().misses
+            self.caches.append(lambda: x.cache_info().misses > misses)
+            result = [x(*given, **named)]
+            self.caches.pop()
+            code = [
+                self.seen[id(y)].name if id(y) in self.seen else self.constant(y) for y in (*given, *named.values())
+            ]
+            code[len(given) :] = [f"**{{{key!r}: {value}}}" for key, value in zip(named, code[len(given) :])]
+            self.visit(f"{name}({', '.join(code)})", result[0], f"{label}(…)", functools.partial(result.__setitem__, 0))
+            return result[0]
+
+        return Cached(x, functools.partial(_refuse, label, type(x)), on_call)
 
     def _object(self, name: str, x: Any, label: str, put: Put, role: Role) -> Any:
         kind, owner = type(x), self.owner(type(x))
@@ -86,42 +97,32 @@ class Objects(Watch):
             self.same(name, x, label)
             is_known = home in PURE and not str(getattr(x, "__module__", "")).startswith("numpy.random")
             if role is not Role.INTERNAL:
-                self.has_unknown_code |= not is_known
-                self.reflects |= x.__name__ in REFLECTION or not (
-                    is_known or isinstance(x, np.ufunc) or home == "numpy"
-                )
+                self.meet_unknown_code(not is_known)
+                is_foreign = owner is Owner.LIBRARY or home not in {*sys.stdlib_module_names, "numpy"} - {"_pickle"}
+                self.reflects |= x.__name__ in REFLECTION or (is_foreign and not isinstance(x, np.ufunc))
             return None
         if not isinstance(x, Iterator) and self._fingerprinted(name, x, label, role):
-            self.has_unknown_code |= home not in PURE
+            self.meet_unknown_code(home not in PURE)
             self.reflects |= callable(x) and is_library and not state.is_transparent(kind)  # such as an attrgetter
             return None
         if role is Role.INTERNAL:
             del self.seen[id(x)]
             return None
-
-        def refuse() -> None:
-            raise JitError(
-                f"{label} is a {kind.__name__}, which jit cannot see into, so it would not notice a change. Take the "
-                f"numbers out first, and pass those in.{here()}"
-            )
-
-        return Proxy(x, refuse)
+        return Proxy(x, functools.partial(_refuse, label, kind))
 
     def _fingerprinted(self, name: str, x: Any, label: str, role: Role) -> bool:
         """Guard an object by all that `pickle` would save of it, if it can be pickled."""
         is_apart = functools.partial(_is_apart, self.package)
         try:
-            first = state.Fingerprint(x, is_apart)
+            first = state.Fingerprint(x, is_apart).kept()
         except Exception:  # Each library has its own way to say no.
             return False
-        before, now = self.constant(first.bytes), f"{self.constant(_fingerprint)}({name}, {self.constant(is_apart)})"
-        self.guard(f"{now} != {before}", label)
-        self.constant(first.parts)  # Their ids must not be used again.
+        self.guard(f"not {self.constant(first)}.matches({name})", label)
         saved = x.copy() if isinstance(x, np.ndarray | bytearray) else None
         self.places.append(
             Place(
                 label,
-                lambda: _fingerprint(x, is_apart) != first.bytes,
+                lambda: not first.matches(x),
                 lambda: None if saved is None else state.refill(x, saved),
                 is_cache=role is Role.INTERNAL,
             )
@@ -131,6 +132,17 @@ class Objects(Watch):
             if not isinstance(part, type) or self.owner(part) is Owner.USER:
                 self.visit(self.constant(part), part, label, None, Role.HELD if role is Role.OWN else role)
         return True
+
+
+def _refuse(label: str, kind: type) -> None:
+    raise JitError(
+        f"{label} is a {kind.__name__}, which jit cannot see into, so it would not notice a change. Take the numbers "
+        f"out first, and pass those in.{here()}"
+    )
+
+
+def _as_key(x: Any) -> object:
+    return x.number("An argument of a cached function") if isinstance(x, Tracer) else x
 
 
 def _method(generator: object, name: str) -> Callable[..., Any]:
@@ -146,10 +158,3 @@ def _is_apart(package: str, x: object) -> bool:
     home = sys.modules.get(kind.__module__)
     is_ours = home is None or owner_of(vars(home), package) in (Owner.USER, Owner.TRUSTED, Owner.ENGINE)
     return is_ours and state.is_transparent(kind)
-
-
-def _fingerprint(x: object, is_apart: Callable[[object], bool]) -> bytes | None:
-    try:
-        return state.Fingerprint(x, is_apart).bytes
-    except Exception:
-        return None

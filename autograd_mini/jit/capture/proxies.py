@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import threading
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -102,3 +103,19 @@ class Large(Proxy):
 
     def get(self, key: object, default: object = None) -> Any:
         return self._looking_for(key).get(key, default)
+
+
+class Cached(Proxy):
+    """A function with a `functools` cache. `on_call` is given the arguments, and gives the result."""
+
+    __slots__ = ("_on_call",)
+
+    def __init__(self, real: object, on_use: Callable[[], None], on_call: Callable[..., object]) -> None:
+        super().__init__(real, on_use)
+        object.__setattr__(self, "_on_call", on_call)
+
+    def __call__(self, *args: object, **kwargs: object) -> Any:
+        return (self._on_call if threading.get_ident() == self._thread else self._real)(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: object = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)

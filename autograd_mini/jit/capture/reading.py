@@ -59,6 +59,7 @@ class Mentions(NamedTuple):
     words: frozenset[str]  # in its strings, from which it may build a name
     imports: tuple[str, ...]  # Modules, with a dot in front for each level of a relative import.
     reflects: bool
+    inspects: bool  # Whether it asks for a type in a way that a stand-in cannot answer.
     compares: bool  # Whether it may matter to this code that two objects are one and the same.
 
 
@@ -80,6 +81,8 @@ def mentions(code: types.CodeType) -> Mentions:
         frozenset([*texts, *(word for text in texts for word in re.findall(r"\w+", text))]),
         tuple(imports),
         not REFLECTION.isdisjoint(code.co_names) or "MATCH_CLASS" in opnames,
+        not {"type", "callable"}.isdisjoint(code.co_names)
+        or not {"MATCH_MAPPING", "MATCH_SEQUENCE"}.isdisjoint(opnames),
         not {"id", "set", "index", "count", "fromkeys"}.isdisjoint(code.co_names)
         or not {"BUILD_SET", "SET_ADD", "MAP_ADD", "BUILD_MAP", "CONTAINS_OP"}.isdisjoint(opnames)
         or any(_compares_two_objects(*pair) for pair in itertools.pairwise(steps)),

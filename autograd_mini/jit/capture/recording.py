@@ -27,9 +27,6 @@ from .trace import Trace
 from .tracer import Data, Tracer
 from .watch import Policy
 
-# With these, the user's code could tell a stand-in from the integer or the container that it stands for.
-TELLING = {"type", "hasattr", "callable"}
-
 
 class Recording(NamedTuple):
     watch: Scopes
@@ -49,13 +46,15 @@ def record(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
         except Exception as error:
             # With fewer inputs, something else may fail first. Then the error to tell is still the earlier one.
             errors += [] if watch.trace.must_fix or "numbers" in watch.used else [error]
+            if watch.spoilt:  # Another attempt would change it again.
+                raise _change(watch, watch.spoilt[0]) from None
             if (less := _less(watch)) is None:
                 raise _explained(errors[0]) from None
             policy = less
             continue
         if recording is None:
             continue
-        if "numbers" in watch.used and any(TELLING.intersection(code.co_names) for code in watch.codes):
+        if "numbers" in watch.used and watch.can_tell_stand_ins():
             policy = policy._replace(numbers=False)
             continue
         if watch.has_unknown_code:
@@ -76,7 +75,7 @@ def _less(watch: Scopes) -> Policy | None:
 def _explained(error: Exception) -> BaseException:
     if isinstance(error, JitError):
         return error
-    if re.search(r"\b(Tracer|View|Proxy)\b", str(error)):
+    if re.search(r"\b(Tracer|Array|Scalar|View|Proxy)\b", str(error)):
         return JitError(f"This cannot be done with a traced value: {error}.{where_raised(error)}")
     return TraceFailed(f"{type(error).__name__}: {error}{where_raised(error)}")
 
@@ -143,6 +142,7 @@ def _put_back(watch: Scopes, changed: list[Place]) -> None:
         if (place := watch.places[-1]).changed():
             changed.append(place)
             place.restore()
+            watch.spoilt += [place] * place.changed()
         watch.places.pop()
     while watch.swaps:
         watch.swaps[-1]()
@@ -150,17 +150,19 @@ def _put_back(watch: Scopes, changed: list[Place]) -> None:
 
 
 def _refuse_changes(watch: Scopes, changed: list[Place]) -> None:
-    lasting = [place for place in changed if not place.is_cache or place.changed()]
-    if changed and not lasting:
+    if lasting := watch.spoilt or [place for place in changed if not place.is_cache]:
+        raise _change(watch, lasting[-1])
+    if changed:
         raise Replay  # The plain function fills the cache, and the next call compiles.
-    if lasting:
-        label = lasting[-1].label
-        line = _line_naming(watch, set(re.findall(r"[A-Za-z_]\w*", label)[-1:]))
-        if "random generator" in label:
-            fix = "Draw from one of NumPy's generators in your own code, or pass the numbers in."
-        else:
-            fix = "Return the value instead. State that must change on each call can live in a tensor's .data."
-        raise JitError(f"The function changes {label}, which compiled code would do only once. {fix}{line}")
+
+
+def _change(watch: Scopes, place: Place) -> JitError:
+    line = _line_naming(watch, set(re.findall(r"[A-Za-z_]\w*", place.label)[-1:]))
+    if "random generator" in place.label:
+        fix = "Draw from one of NumPy's generators in your own code, or pass the numbers in."
+    else:
+        fix = "Return the value instead. State that must change on each call can live in a tensor's .data."
+    return JitError(f"The function changes {place.label}, which compiled code would do only once. {fix}{line}")
 
 
 def traced_call(
@@ -170,6 +172,8 @@ def traced_call(
         tree = tree_map(_returned, function(*args, **kwargs))
         if trace.refusal is not None:
             raise trace.refusal[0](*trace.refusal[1])
+        if trace.has_raised:  # Other numbers would not have raised, and no check says so.
+            raise Replay
         results = results_of(trace, leaves(tree))
     for stand_in in trace.stand_ins.values():
         stand_in.finish()
@@ -179,7 +183,10 @@ def traced_call(
 def _returned(x: object) -> object:
     if isinstance(x, Data):
         raise NeedsNumbers("A list or a DataFrame that is passed in cannot be returned.")
-    if not (isinstance(x, Tensor | Tracer) or type(x) is np.ndarray or state.is_fixed(x) or type(x) is slice):
+    if type(x) is str and "<traced " in x:
+        raise NeedsNumbers("A traced value cannot be turned into text. Return the number, and format it outside.")
+    is_slice = type(x) is slice and state.is_fixed((x.start, x.stop, x.step))
+    if not (isinstance(x, Tensor | Tracer) or type(x) is np.ndarray or state.is_fixed(x) or is_slice):
         raise JitError(
             f"A compiled function cannot return a {type(x).__name__}. Return tensors, arrays and numbers, "
             "in tuples, lists and dicts."

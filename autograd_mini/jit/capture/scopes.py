@@ -13,24 +13,24 @@ import importlib.util
 import sys
 import types
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
 from contextvars import Context
 from typing import Any
 
+import numpy as np
+
 from ...tensor import Tensor
-from ..errors import JitError, quoted
+from ..errors import JitError, Replay, quoted
 from . import state
-from .objects import Objects
+from .instances import Action, Instances, additions, is_name
 from .reading import PURE, Owner, mentions, owner_of, package_of
-from .state import MISSING, Place
+from .state import MISSING
 from .trace import Trace
 from .watch import Policy, Role
 
-Action = Callable[[], object]
 OURS = (Owner.ENGINE, Owner.TRUSTED)
 
 
-class Scopes(Objects):
+class Scopes(Instances):
     def __init__(self, trace: Trace, package: str, policy: Policy) -> None:
         super().__init__(trace, package, policy)
         self.codes: list[types.CodeType] = []  # of the user, in the order in which they first ran
@@ -39,20 +39,7 @@ class Scopes(Objects):
         self.cells: dict[int, str] = {}  # Two functions may share a variable.
         self.spaces: dict[int, Role] = {}  # the classes and modules that have been met
         self.is_all_ours = True  # whether no code, class or function of anyone else has been met
-        self.whole: dict[int, Action] = {}  # for each object, how to watch all of its attributes
-        # What has happened: a name in our code or the user's, ("library", name), or the id of some code that ran.
-        self.events: set[object] = set()
-        self.waiting: dict[object, list[Action]] = defaultdict(list)
         self.by_words: list[tuple[str, Action]] = []  # variables that only a name built from strings can reach
-
-    def when(self, event: object, action: Action) -> None:
-        action() if event in self.events else self.waiting[event].append(action)
-
-    def happened(self, *events: object) -> None:
-        for event in events:
-            self.events.add(event)
-            for action in self.waiting.pop(event, ()):
-                action()
 
     def start(self, function: object, args: list[Any], kwargs: dict[str, Any]) -> None:
         self.guard(f"len(args) != {len(args)}", "the number of arguments")
@@ -69,6 +56,9 @@ class Scopes(Objects):
     def enter(self, frame: types.FrameType) -> bool:
         """Some code is about to run. Return whether it need not be reported again."""
         code, namespace = frame.f_code, frame.f_globals
+        for has_missed in self.caches:
+            if has_missed():
+                raise Replay  # before a tracer can get into the cache. The plain function fills it.
         owner = self.ran.get((id(code), id(namespace)))
         if owner is None:
             owner = self.ran[id(code), id(namespace)] = owner_of(namespace, self.package)
@@ -102,7 +92,7 @@ class Scopes(Objects):
         for variable in found.globals:
             self._global(namespace, variable, role)
         if owner is Owner.LIBRARY:
-            self.has_unknown_code = True
+            self.meet_unknown_code()
             return self.happened(*(("library", name) for name in sorted(found.names)))
         self.codes.append(code)
         self.explained.update(id(inner) for inner in code.co_consts if type(inner) is types.CodeType)
@@ -131,17 +121,13 @@ class Scopes(Objects):
             return
         if x is MISSING and key in vars(builtins) and getattr(vars(builtins)[key], "__module__", "") != "builtins":
             self._global(vars(builtins), key, role)
-        self._entry(namespace, self.constant(namespace), key, key, role)
+        self.entry(namespace, self.constant(namespace), key, key, role)
 
     def _is_a_setting(self, x: object) -> bool:
         """Whether a library's variable is one that its user might change."""
         if issubclass(type(x), types.ModuleType | type):
             return self.owner(x) is Owner.LIBRARY
         return x is not MISSING and not callable(x) and not hasattr(type(x), "__get__")
-
-    def _entry(self, namespace: dict[str, Any], name: str, key: str, label: str, role: Role, source: str = "") -> None:
-        get, put = functools.partial(state.item, namespace, key), functools.partial(state.set_item, namespace, key)
-        self.slot((id(namespace), key), source or f"{name}[{key!r}]", label, get, put, role)
 
     def _settle(self) -> None:
         """Follow the names that may be built from the strings that we have met, until that brings no more."""
@@ -168,6 +154,8 @@ class Scopes(Objects):
                     "in a way that jit cannot follow. Call it directly, or pass those values in."
                     + quoted(code.co_filename, code.co_firstlineno)
                 )
+        if "raise" in self.words and not {"errstate", "seterr"}.isdisjoint(self.events):
+            raise JitError("Compiled code cannot raise NumPy's floating-point errors. Test with np.isfinite instead.")
         for part in sorted({"name", "path", "op"} & {name for code in self.codes for name in code.co_names}):
             for t, name in self.tensors.items():
                 self.guard(f"{name}.{part} != {Context().run(getattr, t, part)!r}", f"the {part} of a tensor")
@@ -181,13 +169,18 @@ class Scopes(Objects):
             if len(ids) > 1:
                 self.guard(f"len({{{', '.join(ids)}}}) != {len(ids)}", "which objects are the same")
 
+    def can_tell_stand_ins(self) -> bool:
+        """Whether the user's code could tell a stand-in from the integer or the container that it stands for."""
+        asks = self.reflects and not self.words.isdisjoint(dir(np.ndarray))
+        return asks or any(mentions(code).inspects for code in self.codes)
+
     # ---- Functions, classes and modules
 
     def function(self, name: str, f: types.FunctionType, label: str) -> None:
         owner = self.owner(f)
         self.explained.add(id(f.__code__))
         self.is_all_ours &= owner in OURS
-        self.has_unknown_code |= owner is Owner.STANDARD and package_of(f.__module__) not in PURE
+        self.meet_unknown_code(owner is Owner.STANDARD and package_of(f.__module__) not in PURE)
         if owner is not Owner.USER and not f.__closure__:
             return self.same(name, f, label)
         self.guard(f"{name}.__code__ is not {self.constant(f.__code__)}", label)
@@ -197,19 +190,15 @@ class Scopes(Objects):
             first = self.cells.setdefault(id(cell), source)
             if first != source and state.attribute(cell, "cell_contents") is not MISSING:
                 self.guard(f"{source} is not {first}", variable)
-            self._attribute(cell, "cell_contents", source, variable, role)
+            self.attribute(cell, "cell_contents", source, variable, role)
         if owner is not Owner.USER:
             return None
         if not name.startswith("c"):
             self.same(f"{name}.__globals__", f.__globals__, label)
         for part in ("__defaults__", "__kwdefaults__"):
             if getattr(f, part):  # If it has started already, it has the real ones.
-                self._attribute(f, part, f"{name}.{part}", label, Role.HELD if id(f.__code__) in self.events else role)
-        return self._attributes(name, f, label, role)
-
-    def _attribute(self, x: object, key: str, source: str, label: str, role: Role) -> None:
-        get, put = functools.partial(state.attribute, x, key), functools.partial(state.set_attribute, x, key)
-        self.slot((id(x), key), source, label, get, put, role)
+                self.attribute(f, part, f"{name}.{part}", label, Role.HELD if id(f.__code__) in self.events else role)
+        return self.attributes(name, f, label, role)
 
     def namespace(self, x: types.ModuleType | type, role: Role) -> None:
         role = Role.INTERNAL if role is Role.INTERNAL else Role.OWN
@@ -220,7 +209,7 @@ class Scopes(Objects):
             return self._members_of_module(x, role)
         self.constant(x)
         self.is_all_ours &= self.owner(x) not in (Owner.USER, Owner.LIBRARY)
-        self.has_unknown_code |= role is Role.OWN and self.owner(x) is Owner.LIBRARY
+        self.meet_unknown_code(role is Role.OWN and self.owner(x) is Owner.LIBRARY)
         for base in x.__mro__:
             if base.__flags__ & 1 << 9 and (owner := self.owner(base)) is not Owner.ENGINE:  # It is written in Python.
                 self._members_of_class(x, base, owner, role)
@@ -229,7 +218,7 @@ class Scopes(Objects):
     def _members_of_module(self, module: types.ModuleType, role: Role) -> None:
         members, owner, name = vars(module), self.owner(module), self.constant(module)
         if owner not in (Owner.USER, *OURS) and role is Role.OWN:
-            self.has_unknown_code |= package_of(module.__name__) not in PURE
+            self.meet_unknown_code(package_of(module.__name__) not in PURE)
         if owner is Owner.USER:
             self._no_additions(module, f"the module {module.__name__}")
 
@@ -239,9 +228,9 @@ class Scopes(Objects):
                 is_code = callable(x) or isinstance(x, types.ModuleType)
                 is_own = owner is Owner.USER or (is_named_by_user and is_code)
                 inner = Role.OWN if is_own else Role.HELD if is_named_by_user else Role.INTERNAL
-                self._entry(members, name, key, f"{module.__name__}.{key}", inner, f"{name}.{key}")
+                self.entry(members, name, key, f"{module.__name__}.{key}", inner, f"{name}.{key}")
 
-        for key in filter(str.isidentifier, list(members)):
+        for key in filter(is_name, list(members)):
             if owner is Owner.LIBRARY:
                 self.when(("library", key), functools.partial(member, key, False))
             if role is Role.OWN:
@@ -284,7 +273,7 @@ class Scopes(Objects):
         self.events.add((id(kind), id(base), key))
         source = f"{self.constant(members)}[{key!r}]"
         is_found_first = next(other for other in kind.__mro__ if key in vars(other)) is base
-        if is_found_first and (type(x) is types.FunctionType or not hasattr(type(x), "__get__")):
+        if is_found_first and is_name(key) and (type(x) is types.FunctionType or not hasattr(type(x), "__get__")):
             source = f"{self.constant(kind)}.{key}"  # This also notices if a class in between gains one.
         if functions := state.functions_in(x):
             self.same(source, x, label)
@@ -306,91 +295,4 @@ class Scopes(Objects):
 
         is_class = isinstance(x, type)
         self.guard(lambda: f"len({self.constant(members)}) != {len(members)}" * (is_class or self.reflects), label)
-        self.places.append(_additions(label, added, functools.partial(delattr, x)))
-
-    # ---- Instances
-
-    def instance(self, name: str, x: object, label: str, role: Role) -> None:
-        self.namespace(type(x), role)
-        self._attributes(name, x, label, Role.OWN if role is Role.ARGUMENT else role)
-
-    def _attributes(self, name: str, x: object, label: str, role: Role) -> None:
-        kind, ignored = type(x), state.labels(type(x))
-        own: Any = state.attribute(x, "__dict__") if kind.__dictoffset__ else getattr(x, "__dict__", MISSING)
-        if own is not MISSING:
-            self._no_new_attributes(name, x, own, ignored, label)
-        keys = [key for key in ([] if own is MISSING else own) if key not in ignored]
-        keys += [key for key in state.slots(kind) if not hasattr(Tensor, key) or not isinstance(x, Tensor)]
-
-        def watch(key: str, role: Role) -> None:
-            if own is MISSING or key in state.slots(kind):
-                if state.attribute(x, key) is MISSING:
-                    self.guard(f"hasattr({name}, {key!r})", f"{label}.{key}")
-                return self._attribute(x, key, f"{name}.{key}", f"{label}.{key}", role)
-            is_direct = str(key).isidentifier() and not hasattr(type(getattr(kind, key, None)), "__set__")
-            is_direct &= not isinstance(kind.__getattribute__, types.FunctionType)
-            return self._entry(own, f"{name}.__dict__", key, f"{label}.{key}", role, f"{name}.{key}" * is_direct)
-
-        def whole(role: Role) -> None:
-            for key in keys:
-                watch(key, role)
-
-        if role is not Role.OWN:
-            return whole(role)
-        is_library = self.owner(kind) in (Owner.STANDARD, Owner.LIBRARY) and kind is not types.FunctionType
-        is_collection = isinstance(x, Mapping | Sequence | types.SimpleNamespace)
-        self.whole[id(x)] = functools.partial(whole, Role.HELD if is_library and not is_collection else role)
-        self.when("reflection", functools.partial(whole, role))
-        for key in keys:
-            self.when(key, functools.partial(watch, key, role))
-        if own is not MISSING and any(self.owner(base) is Owner.TRUSTED for base in kind.__mro__):
-            for key in filter(own.__contains__, keys):
-                self.when("walk", functools.partial(self._for_parameters, name, own, key, watch))
-        return None
-
-    def _for_parameters(self, name: str, own: dict[str, Any], key: str, watch: Callable[[str, Role], None]) -> None:
-        """A module finds its parameters with vars(), and names none of them."""
-        if holds_tensor(own[key]):
-            watch(key, Role.OWN)
-        else:
-            test = f"{self.constant(holds_tensor)}({name}.__dict__[{key!r}])"
-            self.guard(lambda: test * ((id(own), key) not in self.watched), f"whether {key} holds a parameter")
-
-    def _no_new_attributes(self, name: str, x: object, own: dict[str, Any], ignored: set[str], label: str) -> None:
-        known, is_function = {*own, *ignored}, isinstance(x, types.FunctionType)
-
-        def failure() -> str:
-            if self.reflects or id(x) not in self.whole:
-                return f"[*{name}.__dict__] != {self.constant(list(own))}"
-            return f"len({name}.__dict__) != {len(own)}" * (not is_function)
-
-        self.guard(failure, f"the attributes of {label}")
-        is_library = self.owner(type(x)) is Owner.LIBRARY
-
-        def added(of_caches: bool) -> list[str]:
-            new = own.keys() - known
-            caches = {k for k in new if is_library or isinstance(getattr(type(x), k, None), functools.cached_property)}
-            return list(caches if of_caches else new - caches)
-
-        for is_cache in (False, True):
-            self.places.append(
-                _additions(f"an attribute of {label}", functools.partial(added, is_cache), own.pop, is_cache)
-            )
-
-
-def _additions(
-    label: str, added: Callable[[], list[str]], remove: Callable[[str], object], is_cache: bool = False
-) -> Place:
-    return Place(label, lambda: bool(added()), lambda: [*map(remove, added())], is_cache)
-
-
-def holds_tensor(x: Any, seen: set[int] | None = None) -> bool:
-    kind = type(x)
-    if kind in state.ATOMS or issubclass(kind, Tensor):
-        return kind not in state.ATOMS
-    seen = set() if seen is None else seen
-    if issubclass(kind, type | types.ModuleType | types.FunctionType) or id(x) in seen:
-        return False
-    seen.add(id(x))
-    inside = x if kind in (list, tuple) else (x if issubclass(kind, dict) else getattr(x, "__dict__", {})).values()
-    return any(holds_tensor(part, seen) for part in inside)
+        self.places.append(additions(label, added, functools.partial(delattr, x)))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextvars
 import functools
-import gc
 import io
+import math
 import pickle
 import struct
 import sys
@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...ops.values import numeric
+from ...safety.constants import same_bits
 
 MISSING: Any = object()
 ATOMS = frozenset({int, float, complex, str, bytes, bool, range, type(None), type(...)})
@@ -86,6 +87,20 @@ def refill(x: Any, before: Any) -> None:
         x.update(before) if hasattr(x, "update") else x.extend(before)
 
 
+def contents(x: Any) -> list[tuple[Any, Any]]:
+    """Each container in some plain data that can change, with a shallow copy."""
+    parts = x.values() if type(x) is dict else x
+    inner = (
+        [] if ATOMS.issuperset(map(type, parts)) else [p for part in parts if not is_atom(part) for p in contents(part)]
+    )
+    return [*inner, (x, x.copy())] if hasattr(x, "clear") else inner
+
+
+def refill_all(pairs: list[tuple[Any, Any]]) -> None:
+    for x, before in pairs:
+        refill(x, before)
+
+
 def item(x: Any, key: Any) -> Any:
     return x[key] if (key in x if isinstance(x, Mapping) else key < len(x)) else MISSING
 
@@ -137,6 +152,11 @@ def labels(kind: type) -> set[str]:
     return {name for package in packages for name in getattr(package, "__dict__", {}).get("__jit_stable__", ())}
 
 
+def defaults(kind: type) -> set[str]:
+    """The names of a class's plain values, which an instance may override."""
+    return {key for owner in kind.__mro__ for key, x in vars(owner).items() if is_atom(x) and not key.startswith("__")}
+
+
 def functions_in(member: object) -> list[Any]:
     """What a method, a property or the like runs."""
     if isinstance(member, types.FunctionType):
@@ -158,21 +178,6 @@ def pointee(x: Any) -> Any:
         return None
 
 
-def cached_results(function: Any) -> list[object]:
-    """What a `functools.lru_cache` holds, in no order of use. It tells only the garbage collector."""
-    found: list[object] = []
-    for part in gc.get_referents(function):
-        if type(part) is dict and (part is vars(function) or function.cache_info().maxsize is None):
-            found += [] if part is vars(function) else part.values()
-        elif not callable(part) and not (type(part) is dict and _holds_links(part)) and type(part) is not object:
-            found.append(part)
-    return sorted(found, key=id)
-
-
-def _holds_links(cache: dict[object, object]) -> bool:
-    return all(type(link).__name__ == "_lru_list_elem" for link in cache.values())
-
-
 def pickled(x: object) -> bytes | None:
     """Plain data as bytes, which tell 1 from 1.0. None if it is no longer plain enough for that."""
     try:
@@ -185,11 +190,25 @@ class Fingerprint(pickle.Pickler):
     """An object's whole state, as `pickle` sees it. Parts that are watched in another way count by identity."""
 
     def __init__(self, x: object, is_apart: Callable[[object], bool]) -> None:
-        super().__init__(file := io.BytesIO(), 5)
+        self.buffers: list[Any] = []  # The large arrays, which are not copied into the bytes.
+        super().__init__(file := io.BytesIO(), 5, buffer_callback=self.buffers.append)
         self.root, self.is_apart, self.parts = x, is_apart, list[object]()
         self.fast = True  # Or it would depend on which equal strings are one object.
         self.dump(x)
         self.bytes = file.getvalue()
+        self.buffers[:] = [np.frombuffer(raw, f"u{math.gcd(len(raw), 8)}") for raw in (b.raw() for b in self.buffers)]
+
+    def kept(self) -> Fingerprint:
+        """With its own copy of the arrays."""
+        self.buffers[:], self.root = [x.copy() for x in self.buffers], None
+        return self
+
+    def matches(self, x: object) -> bool:
+        try:
+            other = Fingerprint(x, self.is_apart)
+        except Exception:
+            return False
+        return other.bytes == self.bytes and all(map(same_bits, other.buffers, self.buffers))
 
     def reducer_override(self, x: object) -> Any:
         if x is id or x is self.root or not self.is_apart(x):

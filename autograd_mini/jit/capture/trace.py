@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import Context
 from typing import Any, NoReturn
 
@@ -24,8 +24,9 @@ from ...tensor.storage import Untouched, gradient_at
 from ..errors import JitError, NeedsNumbers, Replay, TooLong, here
 from ..program import BOOL, Node, Program
 from . import indices, lowering
-from .tracer import Recorder, Tracer, View
+from .tracer import Array, Recorder, Scalar, Tracer, View
 
+TRACERS = frozenset({Scalar, Array, View})
 UNREAD = object()
 MOST_BRANCHES = 1000  # in one call. The next call would hardly take the same way.
 
@@ -94,11 +95,26 @@ class StandIn:
         return None if grad is None else self.trace.lift(grad).node
 
 
+def _noting(operation: Callable[..., Any], errors: Any) -> Callable[..., Any]:
+    """The same operation, but the trace knows if it raised, even if the function catches that."""
+
+    def noted(trace: Trace, *args: Any) -> Any:
+        try:
+            return operation(trace, *args)
+        except errors:
+            trace.has_raised = True
+            raise
+
+    return noted
+
+
 class Trace(Recorder):
     """The runner that `jit` puts in place of the core's own."""
 
-    elementwise, ufunc, function, call = lowering.elementwise, lowering.ufunc, lowering.function, lowering.call
-    get, put = staticmethod(indices.get), staticmethod(indices.put)
+    elementwise, ufunc = _noting(lowering.elementwise, ArithmeticError), lowering.ufunc
+    function, call = _noting(lowering.function, (ArithmeticError, LookupError, ValueError)), lowering.call
+    get = _noting(lambda trace, x, index: indices.get(x, index), IndexError)
+    put = _noting(lambda trace, x, index, new: indices.put(x, index, new), IndexError)
 
     def __init__(self) -> None:
         self.program = Program()
@@ -109,10 +125,11 @@ class Trace(Recorder):
         self.refusal: tuple[type[JitError], tuple[object, ...]] | None = None  # the latest, even if it was caught
         self.numbers: dict[tuple[type, str], Node] = {}
         self.branches: dict[Node, object] = {}  # the check that each leaves, and its outcome
-        self.integers: dict[Node, str] = {}  # the arguments that are single numbers, and their sources
-        self.must_fix: set[str] = set()  # those of them whose value turned out to be needed
+        self.arguments = {}
+        self.must_fix: set[str] = set()  # the arguments whose value turned out to be needed
         self.generators: list[Any] = []  # The draws find them here, and each call puts its own.
         self.has_differentiated = False
+        self.has_raised = False  # whether an operation has refused the numbers of this call
 
     def input(self, value: Any) -> Tracer:
         array = np.asarray(value)
@@ -148,8 +165,8 @@ class Trace(Recorder):
         return outcome
 
     def settle(self, integer: Tracer) -> Any:
-        if integer.node in self.integers:
-            self.must_fix.add(self.integers[integer.node])
+        if integer.node in self.arguments:
+            self.must_fix.add(self.arguments[integer.node])
             raise NeedsNumbers("The function needs the value of this argument, so it will be guarded instead.")
         value: Any = integer.value
         self._branch(integer.astype(integer.dtype) != np.asarray(value)[()], np.asarray(value).item())
@@ -172,7 +189,7 @@ class Trace(Recorder):
         return stand_in.tensor
 
     def lift_args(self, args: list[Any], options: Options) -> list[Any]:
-        if Tracer not in map(type, args) and View not in map(type, args) and not indices.has_tracer(options):
+        if TRACERS.isdisjoint(map(type, args)) and not indices.has_tracer(options):
             return args
         return [x if type(x) in lowering.PYTHON_NUMBERS else self.lift(x) for x in args]
 
@@ -184,7 +201,7 @@ class Trace(Recorder):
             return indices.scatter_add(self, inputs, **options)
         if op is take_elements:
             return inputs[0][options["index"]]
-        refusal = self.refusal
+        refusal, has_raised = self.refusal, self.has_raised
         with contextlib.suppress(Exception):
             out = op.forward(*inputs, **options)
             if self.refusal is refusal:
@@ -192,8 +209,10 @@ class Trace(Recorder):
         if self.must_fix:
             raise NeedsNumbers("An argument will be guarded instead.")
         # The forward function needs real arrays. If the input is at fault, it will raise again.
-        self.refusal = refusal
-        return lowering.call(self, op.forward, inputs, options, op.name)
+        self.refusal, self.has_raised = refusal, True
+        out = lowering.call(self, op.forward, inputs, options, op.name)
+        self.has_raised = has_raised
+        return out
 
     @contextlib.contextmanager
     def unwatched(self, ops: Iterable[Op]) -> Iterator[None]:

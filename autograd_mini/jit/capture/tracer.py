@@ -26,6 +26,7 @@ class Recorder(Tracing):
     """What a tracer asks of its trace: to write an operation into the program, and give a tracer for its result."""
 
     program: Program
+    arguments: dict[Node, str]  # those that are single numbers, and their sources
     elementwise: Callable[..., Any]
     ufunc: Callable[..., Any]
     function: Callable[..., Any]
@@ -54,6 +55,10 @@ class Tracer(Abstract):
 
     __slots__ = ("node", "trace", "value")
     __pandas_priority__ = 4900
+
+    def __new__(cls, trace: Any, node: Any, value: Any) -> Any:
+        """A number has no length, and code may ask."""
+        return object.__new__(cls if cls is not Tracer else Array if isinstance(value, np.ndarray) else Scalar)
 
     def __init__(self, trace: Recorder, node: Node, value: Any) -> None:
         self.trace, self.node, self.value = trace, node, value
@@ -147,12 +152,6 @@ class Tracer(Abstract):
     def mT(self) -> Any:
         return np.swapaxes(self, -1, -2)
 
-    def __len__(self) -> int:
-        return len(self.value)
-
-    def __iter__(self) -> Iterator[Any]:
-        return (self[i] for i in range(len(self)))
-
     def reshape(self, *shape: Any, **options: Any) -> Any:
         return np.reshape(self, shape[0] if len(shape) == 1 else shape, **options)
 
@@ -179,7 +178,7 @@ class Tracer(Abstract):
         return Tracer(self.trace, program.cast(program.reshape(self.node, ()), np.dtype(type(value))), value)
 
     def tolist(self) -> Any:
-        return [row.tolist() for row in self] if self.ndim else self.item()
+        return [self[i].tolist() for i in range(self.shape[0])] if self.ndim else self.item()
 
     def clip(self, min: Any = None, max: Any = None, **options: Any) -> Any:
         return np.clip(self, min, max, **options)
@@ -229,18 +228,19 @@ class Tracer(Abstract):
             return lambda *args, **kwargs: getattr(np, name)(self, *args, **kwargs)
         if name.startswith("_") or name in Tracer.__slots__ or not hasattr(np.ndarray, name):
             raise AttributeError(f"An array has no attribute {name!r}.")
-        return getattr(self._numbers(f".{name}"), name)
+        return getattr(self.number(f".{name}"), name)
 
     # ---- What cannot be compiled
 
-    def _numbers(self, use: str) -> Any:
+    def number(self, use: str) -> Any:
+        """The value, for Python's own use."""
         if self.active and self.node.op != "const":
             if not self.shape and self.dtype.kind in "biu":
                 return self.trace.settle(self)
             raise NeedsNumbers(
                 f"{use} needs the numbers in a traced value, and they change from call to call. Use NumPy or `ag` "
                 "functions on it (ag.asarray for np.array, ag.getitem(table, i) for table[i], np.zeros_like(x) for "
-                f"an array to write into), or return it and look at it outside the compiled function.{here()}"
+                f"an array to write into, x * np.ones(n) for np.full), or return it and look at it outside.{here()}"
             )
         return self.value
 
@@ -248,35 +248,56 @@ class Tracer(Abstract):
         return self.trace.decide(self) if self.active else bool(self.value)
 
     def __hash__(self) -> int:
-        return hash(self.value if isinstance(self.value, np.ndarray) else self._numbers("A key of a dict or a set"))
+        return hash(self.value if isinstance(self.value, np.ndarray) else self.number("A key of a dict or a set"))
 
     def __float__(self) -> float:
-        return float(self._numbers("float(), or a function from math,"))
+        return float(self.number("float(), or a function from math,"))
 
     def __int__(self) -> int:
-        return int(self._numbers("int()"))
+        return int(self.number("int()"))
 
     def __index__(self) -> int:
-        return operator.index(self._numbers("A length, a slice, or an index into a constant"))
+        return operator.index(self.number("A length, a slice, or an index into a constant"))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.array(self._numbers("np.array, np.asarray, or an index into a plain array,"), dtype)
+        return np.array(self.number("np.array, np.asarray, or an index into a plain array,"), dtype)
 
     def __format__(self, spec: str) -> str:
-        return format(self._numbers("Formatting"), spec) if spec else str(self)
+        return format(self.number("Formatting"), spec) if spec else str(self)
 
     def __str__(self) -> str:
-        """An integer may be on its way into a name, as in f"W{i}"."""
-        return str(self._numbers("")) if self.is_integer_scalar() else repr(self)
+        return str(self.value) if self._may_be_a_name() else repr(self)
 
     def __repr__(self) -> str:
-        return repr(self._numbers("")) if self.is_integer_scalar() else f"<traced {self.dtype}{list(self.shape)}>"
+        return repr(self.value) if self._may_be_a_name() else f"<traced {self.dtype}{list(self.shape)}>"
+
+    def _may_be_a_name(self) -> bool:
+        """An integer or an argument may be on its way into a key, as in f"W{i}". Then its value is settled."""
+        is_needed = not self.shape and (self.is_integer_scalar() or self.node in self.trace.arguments)
+        if is_needed and self.active:
+            self.trace.settle(self)
+        return is_needed
 
     def __deepcopy__(self, memo: object) -> Tracer:
         return self.copy()
 
 
-class View(Tracer):
+class Scalar(Tracer):
+    __slots__ = ()
+    __iter__ = None
+
+
+class Array(Tracer):
+    __slots__ = ()
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[i] for i in range(len(self)))
+
+
+class View(Array):
     """A slice, reshape or transpose, which like NumPy's shares its elements with the array that it came from."""
 
     __slots__ = ("base", "derive", "latest", "source")
@@ -314,7 +335,7 @@ class Data(Abstract):
         return self.kind
 
     def __len__(self) -> int:
-        return len(self.tracer)
+        return self.tracer.shape[0]
 
     def _refuse(self, *args: Any, **kwargs: Any) -> Any:
         raise NeedsNumbers(f"Pass this list or DataFrame as an array, with np.array or .to_numpy().{here()}")
@@ -360,7 +381,7 @@ def _operator(name: str, ufunc: Any, reflected: bool = False) -> Callable[..., A
             return compute(*concrete(inputs))
         is_operand = not other or issubclass(type(other[0]), OPERANDS) or hasattr(type(other[0]), "to_numpy")
         if not is_operand and self.is_python_number():
-            number = self._numbers(f"Arithmetic with a {type(other[0]).__name__}")  # as in [0] * n
+            number = self.number(f"Arithmetic with a {type(other[0]).__name__}")  # as in [0] * n
             return compute(other[0], number) if reflected else compute(number, other[0])
         return self.trace.elementwise(ufunc, inputs, compute)
 

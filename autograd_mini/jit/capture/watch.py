@@ -12,6 +12,7 @@ import enum
 import functools
 import pickle
 import random
+import re
 import sys
 import types
 from collections import defaultdict, deque
@@ -53,7 +54,7 @@ class Policy(NamedTuple):
 
     numbers: bool = True  # integer arguments and long containers
     data: bool = True  # arrays that are not arguments, lists and DataFrames
-    fixed: frozenset[str] = frozenset()  # the sources of integers that must be constants
+    fixed: frozenset[str] = frozenset()  # the sources of numbers that must be constants
 
 
 class Found(NamedTuple):
@@ -84,9 +85,10 @@ class Watch(Guards):
         self.swaps: list[Callable[[], object]] = []  # Each takes a stand-in out again.
         self.seen: dict[int, Seen] = {}
         self.watched: set[tuple[int, object]] = set()  # the slots, by their owner's id and their key
-        self.generators = {
-            id(x): self._draws(x, label) for x, label in ((draws.GLOBAL, "np.random"), (random, "random"))
-        }
+        self.generators: dict[int, draws.Draws] = {}
+        self.spoilt: list[Place] = []  # those that the function changed, and that we could not put back
+        self.caches: list[Callable[[], bool]] = []  # Each says whether a cached function has been called anew.
+        self.constant_arrays: list[str] = []  # the variables of those that are guarded by value
         self.words: set[str] = set()  # in strings, from which a name may be built
         self.ids: set[int] = set()  # integer keys, which may come from id()
         self.reflects = False  # whether attributes may be read that no code names
@@ -117,6 +119,13 @@ class Watch(Guards):
         if isinstance(x, type) and package_of(x.__module__) in ("types", "abc") and x.__name__ not in vars(home):
             return Owner.USER  # It was made by make_dataclass, or the like.
         return Owner.USER if home is None else owner_of(vars(home), self.package)
+
+    def meet_unknown_code(self, is_unknown: bool = True) -> None:
+        """It may draw from the generators that anyone can import."""
+        if is_unknown and not self.has_unknown_code:
+            self.has_unknown_code = True
+            self._draws(draws.GLOBAL, "np.random")
+            self._draws(random.random.__self__, "random")  # type: ignore[attr-defined]
 
     # ---- One object
 
@@ -172,15 +181,17 @@ class Watch(Guards):
         elif x is None or type(x) is bool:
             self.guard(f"{source} is not {x}", label)
         else:
-            self.words.update([x] if type(x) is str else [])
+            if type(x) is str:
+                self.words.add(x)
+                self.reflects |= bool(re.search(r"{\w*\.", x))  # for str.format
             same = self.constant(x)
             self.guard(f"{source} is not {same} and not {self.constant(state.same_atom)}({source}, {same})", label)
 
     def _is_input(self, source: str, x: object) -> bool:
-        if type(x) is float or isinstance(x, np.floating):
-            return True
         if source in self.policy.fixed:
             return False
+        if type(x) is float or isinstance(x, np.floating):
+            return True
         if type(x) is int:  # One in a tuple is likely to be part of a shape.
             return source.startswith(("args", "kwargs")) and abs(x) < LARGEST_INTEGER and self._allows("numbers")
         return isinstance(x, np.integer | np.bool_) and self._allows("data")
@@ -193,7 +204,7 @@ class Watch(Guards):
         tracer = self.trace.input(value)
         self.inputs.append(Found(name, source, value, tracer, tracer.node))
         if state.is_atom(value):
-            self.trace.integers[tracer.node] = source
+            self.trace.arguments[tracer.node] = source
         elif not source.startswith(("args", "kwargs")):
             self.trace.in_sight.add(tracer.node)
         return tracer
@@ -247,19 +258,19 @@ class Watch(Guards):
         if is_input:
             return self._input(name, source, x)
         before = np.array(x)
+        self.constant_arrays.append(name)
         self.guard(f"not {self.constant(same_bits)}({name}, {self.constant(before)})", label)
         self.places.append(Place(label, lambda: not same_bits(x, before), lambda: state.refill(x, before)))
         return None
 
     def _draws(self, generator: object, label: str) -> draws.Draws:
-        found = draws.Draws(self.trace, generator, label, self.swaps)
-        self.places.append(found.place)
-        return found
+        if id(generator) not in self.generators:
+            self.generators[id(generator)] = draws.Draws(self.trace, generator, label, self.swaps)
+            self.places.append(self.generators[id(generator)].place)
+        return self.generators[id(generator)]
 
     def _generator(self, name: str, x: object, label: str, put: Put) -> Any:
-        if id(x) not in self.generators:
-            self.generators[id(x)] = self._draws(x, label)
-        self.generators[id(x)].name = name
+        self._draws(x, label).name = name
         return self.generators[id(x)].stand_in if type(x) in draws.COMPILED else None
 
     # ---- Containers
@@ -346,8 +357,5 @@ class Watch(Guards):
         is_other = f"{name} is not {self.constant(x)} and " if state.is_fixed(x) else ""
         self.guard(f"{is_other}{dumps}({name}) != {self.constant(before)}", label)
         is_cache = role in (Role.HELD, Role.INTERNAL)
-
-        def restore() -> None:
-            state.refill(x, pickle.loads(before))
-
+        restore = functools.partial(state.refill_all, state.contents(x))
         self.places.append(Place(label, lambda: state.pickled(x) != before, restore, is_cache))

@@ -78,6 +78,10 @@ class Version:
         changes = self._changes()
         inputs = self.watch.inputs
         written = [found for found in inputs if found.tracer.node is not found.first]
+        if written and not {*self.trace.program.nodes}.issuperset(found.tracer.node for found in written):
+            raise JitError(
+                "The rule of an op writes into an array from outside. Return the gradient, and nothing else."
+            )
         roots = [output.node for output in self.outputs] + [found.tracer.node for found in written]
         roots += [node for change in changes.values() for node in change if isinstance(node, Node)]
         nodes = needed(self.trace.program.nodes, roots)
@@ -215,7 +219,7 @@ class Version:
             )
         if written:
             self.can_repeat = False
-            names = ", ".join(found.name for found in written + others)
+            names = ", ".join([found.name for found in written + others] + self.watch.constant_arrays)
             self.before.insert(0, f"if {self.watch.constant(overlaps)}([{names}], {len(written)}): return FAILED")
 
     def _generators(self, may_fail: bool) -> None:
