@@ -77,14 +77,19 @@ def inference(size, ours):
 
 
 @feature("inference, `jit`", "`jax.jit`", *NETS)
-def compiled_inference(size, ours):
+def compiled_inference(size, ours, is_recorded=False):
     model, x, _ = network(size)
     if ours:
-        run = ag.jit(model)
+        run = ag.jit(model if is_recorded else ag.no_grad()(lambda x: model(x)))
         return lambda: run(x).data
     jax, forward, params = in_jax(model)
     run, x = jax.jit(forward), jax.device_put(x)
     return lambda: run(params, x)
+
+
+@feature("inference, `jit`, recorded on the tape", "`jax.jit`", *NETS)
+def recorded_inference(size, ours):
+    return compiled_inference(size, ours, is_recorded=True)
 
 
 def training_step(model, x, labels, loss, optimizer):
