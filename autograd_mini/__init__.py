@@ -18,7 +18,7 @@ from .tensor import Record, Tensor, no_grad, scope, tape, update
 from .transforms import elementwise_grad, grad, gradients, hessian, jacobian, jvp, value_and_grad, vjp
 
 if TYPE_CHECKING:
-    from .check import Finding, Report, cross_check, gradcheck, numerical_grad
+    from .check import Edit, Finding, Report, cross_check, gradcheck, numerical_grad
     from .jit import CallablePackage
     from .viz import Drawing, Explanation, draw, explain
 
@@ -30,6 +30,7 @@ sys.modules[f"{__name__}.memory"] = memory  # The budget's public name is `autog
 __version__ = "0.1.0"
 __all__ = [
     "Drawing",
+    "Edit",
     "Explanation",
     "Finding",
     "JitError",
@@ -63,7 +64,7 @@ __all__ += ops.__all__
 
 # Loaded on first use, so that importing the package stays quick.
 _ROOMS = {
-    "check": ("Finding", "Report", "cross_check", "gradcheck", "numerical_grad"),
+    "check": ("Edit", "Finding", "Report", "cross_check", "gradcheck", "numerical_grad"),
     "viz": ("Drawing", "Explanation", "draw", "explain"),
 }
 

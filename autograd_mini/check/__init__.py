@@ -2,7 +2,7 @@
 
 from .crosscheck import cross_check
 from .differences import numerical_grad
-from .report import Finding, Report
+from .report import Edit, Finding, Report
 from .tapecheck import gradcheck
 
-__all__ = ["Finding", "Report", "cross_check", "gradcheck", "numerical_grad"]
+__all__ = ["Edit", "Finding", "Report", "cross_check", "gradcheck", "numerical_grad"]

@@ -1,27 +1,50 @@
-"""What a check found, as text and as HTML."""
+"""What a check found, as text, as HTML and as data."""
 
 from __future__ import annotations
 
+import math
+import os
+import sys
 import textwrap
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from html import escape
-from typing import NamedTuple
+from itertools import groupby
+from typing import Any, Literal, NamedTuple, get_args
+
+Reveal = Literal["fix", "where", "verdict"]
 
 WIDTH = 100
+MOST_SUSPECTS_SHOWN = 3
+CANNOT_TELL = "cannot tell"
 COLOURS = {"wrong": "#d1342f", "inherited": "#b7791f", "right": "#23884a"}
 UNLISTED = {"wrong_derivative", "wrong_output_delta", "zero_gradient", "not_a_gradient", "saturated", "bias_left_out"}
+GIVE_NOTHING_AWAY = ("crash", "cannot_tell")  # Findings that say why there is no verdict, and hold no part of a fix.
 
 
 class Row(NamedTuple):
     """One array. `error` is its largest difference, as a fraction of its largest entry.
 
-    The verdict is "right", "wrong", "inherited" (wrong only because something above it is) or "zero"
-    (both sides are all zeros, which shows little).
+    The verdict is "right", "wrong", "inherited" (wrong only because something above it is), "zero"
+    (both sides are all zeros, which shows little) or "cannot tell".
     """
 
     name: str
     error: float
     verdict: str
+
+
+@dataclass(frozen=True)
+class Edit:
+    """One line of a repair. `old` and `new` are whole lines, with their indentation and without a line break.
+
+    `new` is empty where the line is removed, and holds several lines where some are added.
+    """
+
+    file: str
+    line: int
+    old: str
+    new: str
 
 
 @dataclass(frozen=True)
@@ -56,7 +79,7 @@ class Finding:
             verb = "is" if len(self.inherited) == 1 else "are"
             sure = "wrong too, probably" if self.name == "unknown" else "wrong only"
             lines.append(f"{listed(self.inherited)} {verb} {sure} because of this.")
-        return "\n".join(lines)
+        return "\n".join(filter(None, lines))
 
     @property
     def heading(self) -> str:
@@ -83,28 +106,88 @@ class Report:
     rows: list[Row]
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    edits: list[Edit] = field(default_factory=list)  # A repair that was proved, or nothing.
+    suspects: list[tuple[str, int]] = field(default_factory=list)  # Files and lines, the likeliest first.
 
     def __post_init__(self) -> None:
         self.rows = [Row(*row) for row in self.rows]
 
     @property
     def ok(self) -> bool:
-        return not self._count_wrong()
+        """Whether everything was found to be right. It is false where the check cannot tell."""
+        return not self._named("wrong", "inherited", CANNOT_TELL)
 
     def __bool__(self) -> bool:
         return self.ok
 
-    def _count_wrong(self) -> int:
-        return sum(row.verdict in ("wrong", "inherited") for row in self.rows)
+    @property
+    def score(self) -> float:
+        """The share of the rows that is right, from 0 to 1."""
+        return len(self._named("right", "zero")) / len(self.rows) if self.rows else 1.0
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as data that `json.dumps` accepts. An error that is not a number is None."""
+        rows = [row._replace(error=float(row.error))._asdict() for row in self.rows]
+        return {
+            "title": self.title,
+            "ok": self.ok,
+            "score": self.score,
+            "rows": [row if math.isfinite(row["error"]) else row | {"error": None} for row in rows],
+            "findings": [
+                {"kind": f.kind, "name": f.name, "where": f.where, "message": f.message} for f in self.findings
+            ],
+            "edits": [asdict(edit) for edit in self.edits],
+            "suspects": [list(suspect) for suspect in self.suspects],
+            "notes": list(self.notes),
+        }
+
+    def revealing(self, reveal: Reveal) -> Report:
+        """The report without the fix ("where"), or without the fix and its place ("verdict")."""
+        if checked_reveal(reveal) == "fix" or self.ok:
+            return self
+        if reveal == "verdict":
+            findings = [replace(f, where="your work") for f in self.findings if f.name in GIVE_NOTHING_AWAY]
+            return replace(self, findings=findings, notes=[], edits=[], suspects=[])
+        findings = [
+            f if f.name in GIVE_NOTHING_AWAY else replace(f, summary="", used="", right="") for f in self.findings
+        ]
+        return replace(self, findings=findings, edits=[])
+
+    def _named(self, *verdicts: str) -> list[str]:
+        return [row.name for row in self.rows if row.verdict in verdicts]
 
     def _headline(self) -> str:
-        wrong, total = self._count_wrong(), len(self.rows)
-        if not wrong:
+        wrong, total = len(self._named("wrong", "inherited")), len(self.rows)
+        if any(finding.name == "crash" for finding in self.findings):
+            return f"{self.title}: it does not run."
+        if self.ok:
             zero = all(row.verdict == "zero" for row in self.rows)
             return f"{self.title}: {'they agree, but only on zeros' if zero else 'this is right'}."
+        if not wrong:
+            return f"{self.title}: {CANNOT_TELL}."
         if total == 1:
             return f"{self.title}: this is wrong."
         return f"{self.title}: {wrong} of {total} gradients {'is' if wrong == 1 else 'are'} wrong."
+
+    def _advice(self) -> tuple[str, str]:
+        """A sentence that leads to the repair or to the suspects, and the lines under it."""
+        groups = ((self._named("wrong", "inherited"), "wrong"), (self._named("right", "zero"), "right"))
+        told = "; ".join(f"{listed(names)} {'are' if names[1:] else 'is'} {word}" for names, word in groups if names)
+        told = "" if any(finding.name == "crash" for finding in self.findings) else f"{told}. "
+        if self.edits:
+            lines = [line for _, edits in groupby(self.edits, lambda e: e.file) for line in _difference(list(edits))]
+            these = "these edits" if self.edits[1:] else "this edit"
+            return f"{told}With {these}, every gradient is right:", "\n".join(lines)
+        if self.suspects and all(finding.where != "everywhere" for finding in self.findings):
+            return f"{told}Look first at:", "\n".join(f"  {place(*s)}" for s in self.suspects[:MOST_SUSPECTS_SHOWN])
+        return "", ""
+
+    def _reasons_and_other_findings(self) -> tuple[list[str], list[Finding]]:
+        """The findings that explain the repair are printed under it."""
+        places = {place(edit.file, edit.line) for edit in self.edits}
+        reasons = [f for f in self.findings if f.where in places and f.name != "crash"]
+        messages = list(dict.fromkeys(f"{f.message} ({f.name})" for f in reasons if f.name != "unknown"))
+        return messages, [finding for finding in self.findings if finding not in reasons]
 
     def _cells(self) -> list[tuple[str, str, str]]:
         rows = [(name, f"{error:.1e}" if error < float("inf") else "-", verdict) for name, error, verdict in self.rows]
@@ -115,13 +198,18 @@ class Report:
         widths = [max(map(len, column)) for column in zip(*cells)]
         table = "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
         notes = [_wrapped(f"Note: {note}", "") for note in self.notes]
-        return "\n\n".join([self._headline(), table, *map(str, self.findings), *notes])
+        (lead, lines), (reasons, findings) = self._advice(), self._reasons_and_other_findings()
+        advice = "\n".join(filter(None, [_wrapped(lead, ""), lines, *(_wrapped(reason, "  ") for reason in reasons)]))
+        return "\n\n".join(filter(None, [self._headline(), advice, table, *map(str, findings), *notes]))
 
     def _repr_html_(self) -> str:
         left = "text-align:left"
         head, *body = self._cells()
-        parts = [f"<p><b>{escape(self._headline())}</b></p><table><tr>"]
-        parts += [*(f'<th style="{left}">{cell}</th>' for cell in head), "</tr>"]
+        (lead, lines), (reasons, findings) = self._advice(), self._reasons_and_other_findings()
+        parts = [f"<p><b>{escape(self._headline())}</b></p>"]
+        parts += [f'<p>{escape(lead)}</p><pre style="white-space:pre-wrap">{escape(lines)}</pre>'] if lead else []
+        parts += [f"<p>{escape(reason)}</p>" for reason in reasons]
+        parts += ["<table><tr>", *(f'<th style="{left}">{cell}</th>' for cell in head), "</tr>"]
         parts += [
             f'<tr><td style="{left}">{escape(name)}</td><td style="{left}">{error}</td>'
             f'<td style="{left};color:{COLOURS.get(verdict, "inherit")}"><b>{escape(verdict)}</b></td></tr>'
@@ -130,13 +218,40 @@ class Report:
         parts.append("</table>")
         parts += [
             f'<p><b>{escape(f.heading)}</b></p><pre style="white-space:pre-wrap">{escape(f.message)}</pre>'
-            for f in self.findings
+            for f in findings
         ]
         parts += [f"<p><i>Note: {escape(note)}</i></p>" for note in self.notes]
         return f"<div>{''.join(parts)}</div>"
 
 
-def listed(names: tuple[str, ...] | list[str], most: int = 6) -> str:
+def checked_reveal(reveal: Reveal) -> Reveal:
+    if reveal not in get_args(Reveal):
+        raise ValueError(f"reveal must be 'fix', 'where' or 'verdict', not {reveal!r}.")
+    return reveal
+
+
+def place(file: str, line: int) -> str:
+    """A line as its author knows it: "net.py, line 17", or "Cell In[3], line 17" in a notebook."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    cell = (
+        shell.compile.format_code_name(file) if hasattr(getattr(shell, "compile", None), "format_code_name") else None
+    )  # type: ignore[union-attr]
+    return f"{' '.join(cell) if cell else os.path.basename(file)}, line {line}"
+
+
+def _difference(edits: list[Edit]) -> list[str]:
+    """The edits of one file, without the indentation that they share."""
+    texts = [line for edit in edits for line in (edit.old, *edit.new.split("\n")) if line.strip()]
+    margin, lines = min(len(text) - len(text.lstrip()) for text in texts), []
+    for edit in edits:
+        new = edit.new.split("\n") if edit.new else []
+        lines.append(f"  {place(edit.file, edit.line)}")
+        lines += [] if edit.old in new else [f"  - {edit.old[margin:]}"]
+        lines += [f"  {' ' if line == edit.old else '+'} {line[margin:]}" for line in new]
+    return lines
+
+
+def listed(names: Sequence[str], most: int = 6) -> str:
     """The names as they would be spoken: "a, b and c"."""
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} more"]
