@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 import autograd_mini as ag
+from autograd_mini.check.anatomy import source
+from autograd_mini.check.report import listed
+from autograd_mini.core import Node
 from autograd_mini.tensor.context import transforming
 
 from ..layers import Linear, Sequential
@@ -25,12 +29,13 @@ look = ag.Drawing.look
 
 STEEP = 100  # How many times smaller or larger δ must be at the first layer than at the last.
 ENOUGH_SAMPLES = 16  # With fewer, half of a healthy ReLU layer may be off by chance.
+NO_LAYERS = "This model has no nn.Linear layer on the tape, so it has no δ. Use ag.draw on its loss."
 ADVICE = {
     "vanishing": "The early layers will hardly learn. Try {}larger initial weights, or fewer layers.",
     "exploding": "A step will throw the early layers far off. Try smaller initial weights, and scale the inputs.",
     "dead units": "They pass no gradient back. Try {}a lower learning rate, and scale the inputs.",
     "no gradient": "δ is 0 at the last layer: the loss is at its minimum, or the output has saturated.",
-    "healthy": "Every layer gets a gradient.",
+    "healthy": "Every layer that was measured gets a gradient.",
 }
 # What to try in place of an activation.
 BETTER = {
@@ -53,10 +58,30 @@ class LayerFlow:
     slope: Any  # f′(u), or None if z is not a function of this u alone.
     activation: str
     in_line: bool  # Whether x comes from the layer before, and from nothing else.
+    node: Node  # Of u.
+
+
+class Use(NamedTuple):
+    """One use of a weight, in a `Linear` layer or not."""
+
+    order: int
+    name: str
+    weight: Node | None
+    norm: float  # Of its δ.
+    dead: float = 0.0
 
 
 def measure(model: Module, x: Any, d: Any, loss: Callable[..., Any]) -> tuple[list[LayerFlow], float]:
-    """Each layer's numbers and the loss, with dropout off. The model and its `.grad`s are left as they were."""
+    """Each `Linear` layer's numbers, and the loss."""
+    with _forward(model, x, d, loss) as (y, error):
+        if not (layers := _layers(y, error)):
+            raise ValueError(NO_LAYERS)
+        return layers, error.item()
+
+
+@contextmanager
+def _forward(model: Module, x: Any, d: Any, loss: Callable[..., Any]) -> Iterator[tuple[ag.Tensor, ag.Tensor]]:
+    """The output and the loss, with dropout off. The model and its `.grad`s are left as they were."""
     if not isinstance(model, Module):
         raise TypeError(f"Expected an nn.Module, not {type(model).__name__}. For any other graph, use ag.draw.")
     if not callable(loss):
@@ -73,7 +98,7 @@ def measure(model: Module, x: Any, d: Any, loss: Callable[..., Any]) -> tuple[li
             error = loss(y, d)
             if not isinstance(error, ag.Tensor) or error.size != 1:
                 raise ValueError("The loss must return one number as a tensor. Use reduction='mean' or 'sum'.")
-            return _layers(y, error), error.item()
+            yield y, error
     finally:
         for module, training in modes:
             module.training = training
@@ -96,7 +121,7 @@ def _layers(y: ag.Tensor, error: ag.Tensor) -> list[LayerFlow]:
         elif len(record.inputs) == 1:
             steps[id(record.inputs[0]), id(record.output)] = record.op
     if not records:
-        raise ValueError("This model has no nn.Linear layer on the tape, so it has no δ. Use ag.draw on its loss.")
+        return []
     deltas = ag.gradients(error, [record.output for record in records])
     names = _numbered([" / ".join(u.path) or f"layer {i}" for i, (_, _, u) in enumerate(records, 1)])
     layers = []
@@ -106,8 +131,29 @@ def _layers(y: ag.Tensor, error: ag.Tensor) -> list[LayerFlow]:
         slope = _array(ag.gradients(z, [u], np.ones(z.shape))[0]) if follows else None
         activation = "identity" if z is u else steps.get((id(u), id(z)), "f")
         arrays = _array(weight), _array(bias[0]) if bias else None, _array(x), _array(u), _array(z), _array(delta)
-        layers.append(LayerFlow(names[i], *arrays, slope, activation, origins(x) == {i - 1}))
+        layers.append(LayerFlow(names[i], *arrays, slope, activation, origins(x) == {i - 1}, u.node))
     return layers
+
+
+def _bare_uses(model: Module, y: ag.Tensor, error: ag.Tensor, layers: list[LayerFlow]) -> tuple[list[Use], list[str]]:
+    """Where a weight is used outside a `Linear`: in a product, or again and again. Then the parameters left over."""
+    names = {p.node: name for name, p in model.named_parameters()}
+    found: list[tuple[ag.Tensor, Node, bool]] = []
+    added = set[Node | None]()  # A bias has the δ of what it is added to.
+    for record in ag.tape(y):
+        node = record.output.node
+        weights = [w for w in map(source, node.parents) if w is not None and w in names]
+        if node.op is ag.linear or (node.op and node.op.additive and source(node) is None):
+            added.update(weights)
+        elif node.op and weights and source(node) is None:
+            found.append((record.output, weights[0], bool(node.op.product)))
+    counts = Counter(w for _, w, _ in found)
+    results = [(u, w) for u, w, is_product in found if is_product or counts[w] > 1]
+    deltas = ag.gradients(error, [u for u, _ in results]) if results else []
+    labels = _numbered([names[w] for _, w in results])
+    uses = [Use(u.node.order, name, w, look.norm(_array(g))) for (u, w), name, g in zip(results, labels, deltas)]
+    seen = added | {source(x) for u in [*(u.node for u, _ in results), *(y.node for y in layers)] for x in u.parents}
+    return uses, [name for w, name in names.items() if w not in seen]
 
 
 def _numbered(names: list[str]) -> list[str]:
@@ -135,6 +181,8 @@ class GradientFlow:
     dead: list[float]
     verdict: str
     activations: tuple[str, ...] = ()  # Of the hidden layers.
+    unseen: tuple[str, ...] = ()  # The parameters that belong to none of these layers.
+    start: int = 0  # Which layer is compared with the last: the first, or the first step of a recurrence.
 
     @property
     def message(self) -> str:
@@ -146,10 +194,11 @@ class GradientFlow:
         elif not all(map(math.isfinite, self.norms)):
             evidence = "δ is not finite. "
         elif len(self.norms) > 1 and self.norms[-1]:
-            ratio = look.number(self.norms[0] / self.norms[-1])
-            evidence = f"δ at {self.names[0]} is {ratio} times that at {self.names[-1]}. "
+            ratio = look.number(self.norms[self.start] / self.norms[-1])
+            evidence = f"δ at {self.names[self.start]} is {ratio} times that at {self.names[-1]}. "
         swaps = [swap for name, swap in BETTER.get(self.verdict, {}).items() if name in self.activations]
-        return f"{self.verdict}: {evidence}{ADVICE[self.verdict].format(*swaps, '')}"
+        unseen = f" The gradient at {listed(self.unseen)} was not measured." if self.unseen else ""
+        return f"{self.verdict}: {evidence}{ADVICE[self.verdict].format(*swaps, '')}{unseen}"
 
     def __repr__(self) -> str:
         powers = [math.log10(norm) for norm in self.norms if 0 < norm < math.inf]
@@ -195,8 +244,9 @@ class GradientFlow:
 
 
 def gradient_flow(model: Module, x: Any, d: Any, loss: Callable[..., Any]) -> GradientFlow:
-    """The size of δ = ∂E/∂u at each `Linear` layer, with a verdict. No `.grad` is touched.
+    """The size of δ = ∂E/∂u at each layer, with a verdict. No `.grad` is touched.
 
+    A layer is a `Linear`, a matrix product with a parameter, or each use of a parameter that is used repeatedly.
     δ vanishes or explodes if it is 100 times smaller or larger at the first layer than at the last. A hidden
     unit is dead if its activation is flat on every sample; half of a layer gives the verdict.
 
@@ -206,18 +256,27 @@ def gradient_flow(model: Module, x: Any, d: Any, loss: Callable[..., Any]) -> Gr
     'vanishing'
     """
     model = uncompiled(model)
-    layers, _ = measure(model, x, d, loss)
-    norms = [look.norm(layer.delta) for layer in layers]
-    slopes = [None if layer.slope is None else layer.slope.reshape(-1, layer.u.shape[-1]) for layer in layers[:-1]]
-    dead = [0.0 if slope is None else float((slope == 0).all(axis=0).mean()) for slope in slopes] + [0.0]
-    samples = math.prod(layers[0].u.shape[:-1])
-    if not all(map(math.isfinite, norms)) or norms[0] > STEEP * norms[-1] > 0:
-        verdict = "exploding"
+    with _forward(model, x, d, loss) as (y, error):
+        layers = _layers(y, error)
+        uses, unseen = _bare_uses(model, y, error, layers)
+    for layer in layers:
+        slope = None if layer.slope is None or layer is layers[-1] else layer.slope.reshape(-1, layer.u.shape[-1])
+        flat = 0.0 if slope is None else float((slope == 0).all(axis=0).mean())
+        uses.append(Use(layer.node.order, layer.name, source(layer.node.parents[1]), look.norm(layer.delta), flat))
+    if not uses:
+        raise ValueError(NO_LAYERS)
+    _, names, weights, norms, dead = map(list, zip(*sorted(uses, key=lambda use: use.order)))
+    # A layer that feeds every step of a recurrence gets the last step's δ, and would hide what the first step gets.
+    starts = [0, *(weights.index(w) for w, count in Counter(weights).items() if w is not None and count > 1)]
+    weakest, strongest = (pick(starts, key=norms.__getitem__) for pick in (min, max))
+    samples, start = math.prod(layers[0].u.shape[:-1]) if layers else 0, 0
+    if not all(map(math.isfinite, norms)) or norms[strongest] > STEEP * norms[-1] > 0:
+        verdict, start = "exploding", strongest
     elif max(dead) >= (0.5 if samples >= ENOUGH_SAMPLES else 1):
         verdict = "dead units"
     elif not norms[-1]:
         verdict = "no gradient"
     else:
-        verdict = "vanishing" if norms[0] * STEEP < norms[-1] else "healthy"
+        verdict, start = "vanishing" if norms[weakest] * STEEP < norms[-1] else "healthy", weakest
     activations = tuple(layer.activation for layer in layers[:-1])
-    return GradientFlow([layer.name for layer in layers], norms, dead, verdict, activations)
+    return GradientFlow(names, norms, dead, verdict, activations, tuple(unseen), start)
