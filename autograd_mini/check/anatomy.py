@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from .. import ops
 from ..core import Node, Op, Value, pull_back
-from ..notation import formulas
-from ..notation.printing import ATOM, MOST_INPUTS, Formula, printed
-from ..notation.symbols import Symbol, named, symbol
+from ..notation.printing import ATOM
 from ..ops.primitives.logits import softmax_op
 from ..ops.primitives.reductions import mean_op
 from ..ops.values import is_bare
 from ..safety.passes import whole_history
-
-LONGEST_FORMULA = 40
+from .names import Names
 
 
 def op_of(node: Node) -> Op:
@@ -74,12 +71,11 @@ class Anatomy:
     """A graph, with its parts sorted out. `right` holds the true gradient of every tensor in it."""
 
     def __init__(self, loss: Node, right: dict[Node, Value], given: list[Node], names: dict[int, str]):
-        self.loss, self.right, self.names = loss, right, names
+        self.loss, self.right = loss, right
         self.given = {t: k for k, t in enumerate(given)}
         self.records = {
             node: _as_activation(node, self.given) for node in whole_history(loss) if node.op and node in right
         }
-        self.formulas: dict[Node, Formula] = {}
         self.users: dict[Node, list[Node]] = defaultdict(list)
         for node in reversed(list(self.records)):
             if node is not loss and not self.users[node]:  # It is inside an activation that was written out.
@@ -96,6 +92,8 @@ class Anatomy:
         self.layers = self._layers()
         self.activations = [node for node, record in self.records.items() if _is_one_argument(record)]
         self.samples, self.outputs = self._batch()
+        parts = [(t, f"{c}{k}") for k, layer in enumerate(self.layers, 1) for t, c in ((layer.u, "u"), (layer.z, "z"))]
+        self.names = Names(self.records, self.given, names, {t: name for t, name in parts if t is not None})
 
         # reach[t] has bit k set if given[k] is t or lies behind it. depth[t] counts the weights on the way to t.
         self.reach: dict[Node, int] = defaultdict(int, {t: 1 << k for k, t in enumerate(given)})
@@ -141,6 +139,19 @@ class Anatomy:
             return t.value
         user = self.records[self.users[t][0]]
         return next(arg for x, arg in zip(user.parents, user.args) if x is t)
+
+    def rerun(self, changed: dict[Node, Value], blur: Callable[[Value], Value] | None = None) -> dict[Node, Node]:
+        """The records of another forward pass, in which some values are `changed`, or each result is blurred."""
+        values, records = dict(changed), {}
+        for node, record in self.records.items():
+            op, args = op_of(record), tuple(values.get(x, a) for x, a in zip(record.parents, record.args))
+            out: Value = np.asarray(op.forward(*args, **record.options))
+            if blur and not op.routing:  # A probability that is exactly 0 or 1 must not be pushed beyond.
+                out = np.where(np.isin(record.value, (0, 1)), record.value, blur(out))
+            values.setdefault(node, out.astype(node.value.dtype)[()])
+            records[node] = Node(values[node], op, record.parents, args, record.options)
+            records[node].order = node.order
+        return records
 
     def _divisors(self) -> list[int]:
         """The whole numbers by which terms of the loss are divided."""
@@ -206,45 +217,14 @@ class Anatomy:
 
     def label(self, t: Node) -> str:
         """A short name that can stand inside a formula."""
-        return self._short(t).within(ATOM).text
+        return self.names.short(t).within(ATOM).text
 
     def formula(self, t: Node) -> str:
         """The same, to stand alone."""
-        return self._short(t).text
-
-    def _short(self, t: Node) -> Formula:
-        if t not in self.formulas:
-            tries = (printed(self._symbol(t, t.value, nesting)) for nesting in (4, 3, 2, 1))
-            self.formulas[t] = next(
-                (x for x in tries if len(x.text) <= LONGEST_FORMULA), printed(self._symbol(t, t.value, 1))
-            )
-        return self.formulas[t]
-
-    def _symbol(self, t: Node, value: Value, nesting: int) -> Symbol:
-        """Its name or else its formula."""
-        if is_bare(t):
-            return named("x", value) if np.ndim(value) else symbol(value)
-        if name := t.name or self.names.get(id(t)):
-            return named(name, value)
-        if t.op is None:
-            return named(" ".join(t.path) or (f"tensor {self.given[t] + 1}" if t in self.given else "a leaf"), value)
-        if t.path:
-            return named(f"{' '.join(t.path)} {op_of(self.records.get(t, t)).name}", value)
-        return self._applied(self.records.get(t, t), nesting) if nesting else named("…", value)
-
-    def _applied(self, record: Node, nesting: int) -> Symbol:
-        given = zip(record.parents[:MOST_INPUTS], record.args)
-        inputs = [self._symbol(x, value, nesting - 1) for x, value in given]
-        return formulas.forward(record, inputs + [named("…", x) for x in record.args[MOST_INPUTS:]])
+        return self.names.short(t).text
 
     def where(self, t: Node) -> str:
-        """Its scope, such as "layer 2", or else its name, with the op that made it."""
-        if t.path:
-            return " ".join(t.path)
-        record, name = self.records.get(t, t), t.name or self.names.get(id(t))
-        if t.op is None or not name:
-            return self.formula(t)
-        return f"{name} = {printed(self._applied(record, 3)).text}"
+        return self.names.where(t)
 
     def bits(self, tensors: Iterable[Node]) -> int:
         """The given gradients that change when those of `tensors` do."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import reduce
 from operator import or_
 
@@ -16,26 +15,27 @@ from ..tensor import Tensor
 from ..tensor.backward import seed_for
 from ..tensor.context import transforming
 from ..tensor.variables import callers_variables
-from .anatomy import Anatomy, multiple
-from .points import blind_spots, conventions, saturation
+from .anatomy import Anatomy
+from .findings import explained, unexplained
+from .points import blind_spots, conventions, is_saturated, saturation
 from .products import squeezed
-from .replay import WHOLE, Mistake, Replay
-from .report import Finding, Report, Row, listed
+from .replay import Replay
+from .report import CANNOT_TELL, Finding, Report, Reveal, Row, checked_reveal, listed
 from .search import ENOUGH_DIGITS, Reading, Search, catalogue
-from .tolerance import Arrays, ladder, largest
+from .tolerance import Arrays, largest, tolerance_for
 
-MOST_READINGS = 3
 TITLE = "Your gradients against the tape"
 CALL = "cross_check(loss, {w: dw, b: db})"
-LAST_RESORTS = ("wrong_derivative", "wrong_output_delta")  # A reading of a more specific kind is told first.
+FINE = 5e-4  # Of an array. Four significant digits come this close, and are enough.
 
 
-def cross_check(loss: Tensor, gradients: Mapping[Tensor, Data]) -> Report:
+def cross_check(loss: Tensor, gradients: Mapping[Tensor, Data], *, reveal: Reveal = "fix") -> Report:
     """Check gradients that you derived, for leaves or intermediate results, and say which mistake was made.
 
     The backward pass is replayed with one known mistake put in at one place, then with pairs, and a mistake
-    is named only if that gives your numbers. Rounded numbers are right if they are right up to their
-    rounding. Axes of length 1 do not matter. No `.grad` is touched.
+    is named only if that gives your numbers. Rounded numbers are right if they are right up to rounding,
+    unless wrong work could give the same digits: then the verdict is "cannot tell". Axes of length 1 do not
+    matter. No `.grad` is touched. `reveal="where"` leaves out the fix, and `"verdict"` its place too.
 
     >>> w = Tensor([0.5, -1.0], "w")
     >>> y = w.tanh().named("y")
@@ -44,25 +44,40 @@ def cross_check(loss: Tensor, gradients: Mapping[Tensor, Data]) -> Report:
     >>> cross_check(y.sum(), {w: 1 - w.data**2}).findings[0].kind
     'derivative_of_wrong_value'
     """
+    checked_reveal(reveal)
     right = _true_gradients(loss)
     names = callers_variables()
     theirs, single = _checked(gradients, right, names)
     with transforming(), np.errstate(all="ignore"):
         graph = Anatomy(loss.node, right, list(theirs), names)
-        replay = Replay(graph)
-        single = single or any(t.value.dtype == np.float32 for t in right)
-        searches = {name: Search(replay, theirs, step) for name, step in ladder(replay, theirs, single).items()}
-        passed = next((name for name, search in searches.items() if not search.wrong), None)
-        if passed not in ("exact", "close", "rounded") and (report := _by_convention(graph, searches)) is not None:
-            return report
-        if passed is None:
-            return _diagnosed(graph, searches)
-        search, readings = _behind_rounding(searches, passed)
-        if readings:
-            wrong = _arrays(graph, search.wrong)
-            findings, inherited = _named(graph, readings, wrong)
-            return Report(TITLE, _rows(graph, theirs, right, wrong, inherited), findings, _doubts(search, readings))
-        return _accepted(searches[passed], right)
+        report = _judged(Replay(graph), theirs, single or any(t.value.dtype == np.float32 for t in right))
+        report.notes += graph.names.legend(str(report.revealing(reveal)))
+    return report.revealing(reveal)
+
+
+def _judged(replay: Replay, theirs: Arrays, single: bool) -> Report:
+    """Wrong if rounding cannot explain the numbers, "cannot tell" if a mistake can too, and otherwise right."""
+    graph, (own, carried, digits) = replay.graph, tolerance_for(replay, theirs, single)
+    strict, lenient = (Search(replay, theirs, limits, on_paper=bool(digits)) for limits in (own, carried))
+    for choice, note in conventions(graph) if strict.wrong else ():
+        if lenient.error(choice, np.zeros(1)) <= 1 and (lenient.wrong or strict.error(choice, np.zeros(1)) <= 1):
+            return _accepted(graph, theirs, replay.run(choice, [0.0], -1), note)
+    if lenient.wrong:
+        return _diagnosed(strict, lenient)
+    if readings := _behind_rounding(strict):
+        wrong = _arrays(graph, strict.wrong)
+        findings, inherited = explained(graph, readings, wrong)
+        return Report(TITLE, _rows(graph, theirs, graph.right, wrong, inherited), findings, _doubts(strict, readings))
+    if not digits:
+        note = "The match is close but not exact, as it would be with float32, rounding or a small ε in a formula."
+        return _accepted(graph, theirs, graph.right, note * bool(strict.wrong))
+    if unsure := _unsure(strict, lenient):
+        names, rows = listed([graph.label(t) for t in unsure]), _rows(graph, theirs, graph.right, [], set())
+        rows = [row._replace(verdict=CANNOT_TELL) if t in unsure else row for t, row in zip(theirs, rows)]
+        text = f"At {digits}, right work and wrong work can give the same numbers. Give more digits: keep four "
+        return Report(TITLE, rows, [Finding("cannot_tell", names, text + "significant ones in every step.")])
+    how = "rounding carried from step to step" if strict.wrong else "that rounding"
+    return _accepted(graph, theirs, graph.right, f"Your numbers have {digits}, and are right up to {how}.")
 
 
 def _arrays(graph: Anatomy, mask: int) -> list[Node]:
@@ -74,60 +89,57 @@ def _rows(graph: Anatomy, theirs: Arrays, right: Arrays, wrong: list[Node], inhe
     return [Row(graph.formula(t), e, verdicts.get(t) or _passed(theirs[t])) for t, e in _errors(theirs, right).items()]
 
 
-def _accepted(search: Search, right: Arrays, note: str = "") -> Report:
-    notes = [note, search.tolerance.note, blind_spots(search.graph)]
-    if search.is_coarse():
-        notes.append("So few digits could hide a small mistake. Give more to be sure.")
-    return Report(TITLE, _rows(search.graph, search.theirs, right, [], set()), [], list(filter(None, notes)))
+def _accepted(graph: Anatomy, theirs: Arrays, right: Arrays, note: str) -> Report:
+    return Report(TITLE, _rows(graph, theirs, right, [], set()), [], list(filter(None, [note, blind_spots(graph)])))
 
 
-def _by_convention(graph: Anatomy, searches: dict[str, Search]) -> Report | None:
-    """The report, if the numbers are right with another slope at a kink."""
-    for choice, note in conventions(graph):
-        for search in searches.values():
-            if search.error(choice, np.zeros(1)) <= 1 and search.wrong:
-                return _accepted(search, search.replay.run(choice, [0.0], -1), note)
-    return None
+def _behind_rounding(strict: Search) -> list[Reading]:
+    """The mistakes that give the numbers to their last digit, where right work does not and chance would not."""
+    graph, theirs = strict.graph, strict.theirs
+    if not strict.wrong or max(_errors(theirs, graph.right).values()) < 3e-7:  # That is one float32 constant.
+        return []
+    found = strict.readings(catalogue(graph, theirs), pairs=False)
+    if not strict.on_paper:
+        return found
+    # With a number to fit, something would always explain a few, and a factor near 1 is just rounding.
+    found = [r for r in found if not r.free or (strict.outliers >= 6 and not r.mistakes[0].vague)]
+    return [r for r in found if r.error < 1e-6 or strict.outliers >= 6]
 
 
-def _behind_rounding(searches: dict[str, Search], passed: str) -> tuple[Search, list[Reading]]:
-    """The mistakes that fit better than the rounding that would let the numbers pass."""
-    search = searches[passed]
-    graph, theirs = search.graph, search.theirs
-    if passed == "close" and "exact" in searches and "rounded" not in searches:
-        # A small learning rate leaves a difference of this size. Less is one float32 constant.
-        if max(_errors(theirs, graph.right).values()) > 3e-7:
-            return searches["exact"], searches["exact"].readings(catalogue(graph, theirs), pairs=False)
-    elif passed in ("traced", "carried", "short"):
-        search = searches.get("rounded", searches["close"])
-        if search.outliers >= 6 or passed != "traced":
-            # With a number to fit, something would always explain so few, and a factor near 1 is just rounding.
-            many = search.outliers >= 6 and passed != "short"
-            mistakes = [m for m in catalogue(graph, theirs) if many or m.neutral is None or m.everywhere]
-            found = search.readings(mistakes, pairs=False)
-            return search, [r for r in found if not r.free or (many and not r.mistakes[0].vague)]
-    return search, []
+def _unsure(strict: Search, lenient: Search) -> list[Node]:
+    """The arrays that have too few digits to be called right."""
+    graph, theirs = strict.graph, strict.theirs
+    slack = {t: max(largest(strict.allowed[t]), largest(np.asarray(g - graph.right[t]))) for t, g in theirs.items()}
+    vague = [t for t in theirs if slack[t] > FINE * largest(np.asarray(graph.right[t])) > 0]
+    if not vague or strict.is_coarse(max(slack[t] for t in vague)):
+        return vague
+    rivals = lenient.rivals(catalogue(graph, theirs))
+    return [t for t in vague if any(not np.allclose(np.ravel(g[t]), np.ravel(graph.right[t]), 1e-4, 0) for g in rivals)]
 
 
-def _diagnosed(graph: Anatomy, searches: dict[str, Search]) -> Report:
+def _diagnosed(strict: Search, search: Search) -> Report:
     """The report on numbers that no rounding excuses."""
-    search, widest = searches.get("carried", searches["close"]), list(searches.values())[-1]
-    theirs, wrong = search.theirs, _arrays(graph, widest.wrong)
+    graph, theirs, wrong = search.graph, search.theirs, _arrays(search.graph, search.wrong)
     blank = [t for t in wrong if not theirs[t].any() and theirs[t].shape == t.value.shape]
     search.set_aside(sum(1 << graph.given[t] for t in blank))
-    readings = search.readings(catalogue(graph, theirs), pairs=True) if len(blank) < len(wrong) else []
+    mistakes = catalogue(graph, theirs) if len(blank) < len(wrong) else []
+    readings, covered = search.readings(mistakes, pairs=True), search.everything
 
-    from_the_top = min(graph.depth.get(t, 0) for t in wrong) == min(graph.depth.get(t, 0) for t in theirs)
-    if from_the_top and (found := saturation(graph, theirs, max(_errors(theirs, graph.right).values()))):
-        readings = [reading for reading in readings if found[1] > 1e-4 or _shows_through_saturation(reading)]
-        if not readings and all(g.shape == t.value.shape for t, g in theirs.items()):
-            return Report(TITLE, _rows(graph, theirs, graph.right, wrong, set()), [found[0]])
+    least = is_saturated(graph, theirs, max(_errors(theirs, graph.right).values()))
+    if least is not None:
+        readings = [reading for reading in readings if least > 1e-4 or _shows_through_saturation(reading)]
+        if not readings and (finding := saturation(search.replay, theirs)):
+            return Report(TITLE, _rows(graph, theirs, graph.right, wrong, set()), [finding])
+    elif not readings:
+        readings, covered = search.layer_by_layer(mistakes)
 
     # What a named mistake has moved is wrong, even by so little that rounding could have done it.
     reach = reduce(or_, (m.reach for reading in readings[:1] for m in reading.mistakes), 0)
-    moved = searches.get("rounded", search).wrong & reach & search.everything
-    rest = _arrays(graph, search.wrong | moved if readings else search.wrong & widest.wrong)
-    findings, inherited = _named(graph, readings, rest) if readings else _unknown(graph, theirs, rest)
+    known = _arrays(graph, (search.wrong | (strict.wrong if search.on_paper else 0) & reach) & covered * bool(readings))
+    rest = [t for t in _arrays(graph, search.wrong) if t not in known]
+    findings, inherited = explained(graph, readings, known)
+    others, heirs = unexplained(graph, theirs, rest)
+    findings, inherited, rest = findings + others, inherited | heirs, known + rest
     if blank:
         verb = "gradient of {} is" if len(blank) == 1 else "gradients of {} are"
         text = f"The {verb.format(listed([graph.label(t) for t in blank]))} all zeros, and should not be."
@@ -200,105 +212,3 @@ def _errors(theirs: Arrays, right: Arrays) -> dict[Node, float]:
 
 def _passed(g: Value) -> str:
     return "right" if np.any(g) else "zero"
-
-
-def _heirs(graph: Anatomy, reach: int, wrong: list[Node]) -> list[Node]:
-    """Of the wrong arrays within reach of a mistake, those that it touches only through others."""
-    inside = [t for t in wrong if reach >> graph.given[t] & 1]
-    top = min((graph.depth.get(t, 0) for t in inside), default=0)
-    return [t for t in inside if graph.depth.get(t, 0) > top]
-
-
-def _named(graph: Anatomy, readings: list[Reading], wrong: list[Node]) -> tuple[list[Finding], set[Node]]:
-    findings: list[Finding] = []
-    told: list[tuple[set[str], set[str], bool]] = []
-    inherited = None
-    for reading in sorted(readings, key=_vagueness):
-        parts, heirs, own = [], set[Node](), set[Node]()
-        for mistake, theta in zip(reading.mistakes, reading.thetas):
-            reached = {t for t in wrong if mistake.reach >> graph.given[t] & 1}
-            mine = _heirs_of(graph, mistake, wrong)
-            heirs, own = heirs | set(mine), own | (reached - set(mine))
-            parts += [(finding, mistake, mine) for finding in mistake.describe(theta)]
-        kinds = {finding.name for finding, _, _ in parts}
-        places = {graph.where(t) for mistake in reading.mistakes for t in mistake.sites}
-        vague = any(mistake.vague for mistake in reading.mistakes)
-        if any(kinds == k and (vague or v or p <= places) for k, p, v in told):
-            continue
-        said = {(finding.name, finding.where) for finding in findings}
-        parts = [part for part in parts if (part[0].name, _place(graph, part[1])) not in said]
-        for i, (finding, mistake, mine) in enumerate(parts):
-            names = tuple(graph.label(t) for t in mine if t not in own)
-            alternative = finding.alternative or (bool(told) and not i)
-            findings.append(replace(finding, where=_place(graph, mistake), inherited=names, alternative=alternative))
-        inherited = heirs - own if inherited is None else inherited
-        told.append((kinds, places, vague))
-        if len(told) == MOST_READINGS:
-            break
-    return findings, inherited or set()
-
-
-def _vagueness(reading: Reading) -> tuple[int, int, int]:
-    last = sum(f.name in LAST_RESORTS for m, theta in zip(reading.mistakes, reading.thetas) for f in m.describe(theta))
-    return last, sum(m.vague for m in reading.mistakes), sum(len(m.sites) for m in reading.mistakes if not m.vague)
-
-
-def _heirs_of(graph: Anatomy, mistake: Mistake, wrong: list[Node]) -> list[Node]:
-    """The arrays that are wrong though the formulas for them are right."""
-    heirs, own = set(), set()
-    for stage, t in mistake.hooks:
-        if isinstance(stage, Node) or stage == WHOLE:
-            reached = [x for x in wrong if graph.reach[t] >> graph.given[x] & 1]
-            handed_down = isinstance(stage, Node) and graph.depth[t] > graph.depth[stage]
-            below = (
-                reached
-                if handed_down or (t in set(wrong) and t.op is not None)
-                else _heirs(graph, graph.reach[t], wrong)
-            )
-            heirs |= set(below) - {t}
-            own |= set(reached) - (set(below) - {t})
-    return [t for t in wrong if t in heirs - own]
-
-
-def _place(graph: Anatomy, mistake: Mistake) -> str:
-    if mistake.everywhere and len(graph.given) > 1:
-        return "everywhere"
-    return listed(list(dict.fromkeys(graph.where(t) for t in sorted(mistake.sites, key=lambda t: t.order))), 12)
-
-
-def _unknown(graph: Anatomy, theirs: Arrays, wrong: list[Node]) -> tuple[list[Finding], set[Node]]:
-    """Point at the first array that the backward pass gets wrong."""
-    findings, inherited = [], set()
-    rest = sorted(wrong, key=lambda t: (graph.depth.get(t, 0), t.op is None, -t.order * (t.op is not None)))
-    while rest:
-        t = rest.pop(0)
-        # A leaf passes nothing on, but what made its gradient wrong was probably passed on.
-        starts = (
-            [t] if t.op is not None else [y.u for y in graph.layers if t is y.weight or t is y.bias] or graph.users[t]
-        )
-        heirs = [x for x in rest if graph.bits(starts) >> graph.given[x] & 1]
-        rest = [x for x in rest if x not in set(heirs)]
-        inherited |= set(heirs)
-        text = f"Start at the gradient of {graph.label(t)}. {_symptom(theirs[t], np.asarray(graph.right[t]))}"
-        text += " No known mistake explains these numbers."
-        findings.append(Finding("unknown", graph.where(t), text, inherited=tuple(map(graph.label, heirs))))
-    return findings, inherited
-
-
-def _symptom(g: Value, right: Value) -> str:
-    if g.shape != right.shape:
-        return f"It has shape {g.shape}, and should have shape {right.shape}."
-    if not np.isfinite(g).all():
-        return "It has NaN or infinity: look for a log of 0, a division by 0 or an exp that overflows."
-    gap = np.abs(g - right)
-    at = np.unravel_index(gap.argmax(), g.shape)
-    place = f"At {[int(i) for i in at]} you" if g.size > 1 else "You"
-    text = f"{place} have {g[at]:.6g}, and the tape has {right[at]:.6g}."
-    if (c := multiple(g, right)) is not None:
-        return f"{text} That is {c:.4g} times as much."
-    off = int(np.count_nonzero(gap > 1e-4 * largest(right)))
-    return (
-        f"{text} Only {off} of its {g.size} entries {'is' if off == 1 else 'are'} off."
-        if 0 < 2 * off < g.size
-        else text
-    )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from .. import ops
-from ..core import Node, Op, Value
+from ..core import Node, Op, Value, pull_back, sweep
 from ..ops.primitives.activations import leaky_relu_op
 from ..ops.primitives.logits import log_softmax_op, softmax_op
 from .anatomy import Anatomy, op_of
@@ -175,14 +175,29 @@ def _matched(graph: Anatomy, top: Node) -> tuple[str, Value, Value, float] | Non
         for x, a in zip(node.parents, node.args)
         if x.op is None and x is not top and np.size(a) == top.value.size
     ]
+    is_squashed = any(op_of(graph.records[z]).squash or z.op is log_softmax_op for z in graph.users[top])
     links = [("softmax", ops.softmax(u, axis)) for axis in reversed(range(top.value.ndim)) if top.value.shape[axis] > 1]
     for name, y in [*links, ("sigmoid", ops.sigmoid(u)), ("identity", u)]:
         for c in (1 / graph.samples, 1.0, 1 / top.value.size, 2 / graph.samples, 2.0, 2 / top.value.size):
             d = y - delta / c
             for target in [*constants, *([] if name == "identity" else [np.clip(np.round(d), 0, 1)])]:
                 if np.abs(d - target).max() <= 1e-4 * np.abs(y - d).max():
-                    return name, y, target.astype(y.dtype), c
+                    # Far from 0 a sigmoid is a step, and so is the slope of a hinge or of |u|.
+                    is_flat = name != "identity" and np.all(np.minimum(y, 1 - y) < 1e-2)
+                    if not is_flat or is_squashed or _holds_near_zero(graph, top, name, target, c):
+                        return name, y, target.astype(y.dtype), c
     return None
+
+
+def _holds_near_zero(graph: Anatomy, top: Node, link: str, d: Value, c: float) -> bool:
+    """Whether the gradient of `top` is still c·(y − d) when its values are small."""
+    u = np.random.default_rng(0).uniform(-1, 1, top.value.shape).astype(top.value.dtype)[()]
+    records = graph.rerun({top: u})
+    above = [node for node in graph.nodes if node.order > top.order]
+    seed = {graph.loss: np.ones_like(graph.loss.value)[()]}
+    grads = dict(sweep([top, *above], seed, lambda node, g: [] if node is top else pull_back(records[node], g)))
+    ys = [ops.sigmoid(u)] if link == "sigmoid" else [ops.softmax(u, axis) for axis in range(u.ndim)]
+    return top in grads and any(np.allclose(grads[top], c * (y - d), rtol=1e-3, atol=1e-4 * c) for y in ys)
 
 
 def _in_matched(graph: Anatomy, top: Node, link: str, y: Value, d: Value, c: float) -> Iterator[Mistake]:

@@ -53,6 +53,11 @@ def _squares(graph: Anatomy) -> float | None:
     return max(weights, default=None)
 
 
+def _is_plain(factor: float) -> bool:
+    """Whether it is a number such as 2 or ⅓. People write those for many reasons, so one is no sign of a cause."""
+    return any(math.isclose(max(factor, 1 / factor), whole) for whole in range(1, 11))
+
+
 def _meanings(graph: Anatomy) -> list[Meaning]:
     """The stories that fit the form of this loss, simplest first."""
     n, k, squares = graph.samples, graph.outputs, _squares(graph)
@@ -66,8 +71,8 @@ def _meanings(graph: Anatomy) -> list[Meaning]:
         (True, 1.0, ""),
         (has_half, 2.0, "The ½ in ½(y − d)² cancels the 2 from the square: look for a 2 too many, or a ½ too few."),
         (squares, 0.5, "The square gives a 2, which only a ½ cancels: look for a 2 too few, or a ½ too many."),
-        (k > 1 and not over_outputs, 1 / k, f"That is {mean}, where the loss has a sum."),
-        (over_outputs, k, f"The loss takes {mean}, and this does not."),
+        (k > 2 and not over_outputs, 1 / k, f"Taking {mean}, where the loss has a sum, would give that."),
+        (over_outputs, k, f"The loss takes {mean}, and leaving that out would give this."),
         (
             has_half and k > 2 and not over_outputs,
             2 / k,
@@ -79,13 +84,13 @@ def _meanings(graph: Anatomy) -> list[Meaning]:
     powers = [0] if n == 1 else [0, 1, -1] if is_mean else [0, -1]
     found = [Meaning(n**power * rest, power, rest, why) for power in powers for fits, rest, why in stories if fits]
     for layer in graph.layers[:1] if 1 in powers else ():
-        if (features := layer.product.args[0].shape[-1]) not in (1, n):
-            why = f"Dividing by the {features} features in place of the N = {n} samples gives that: check the axis."
+        if not _is_plain(n / (features := layer.product.args[0].shape[-1])) and features != 1:
+            why = f"Dividing by the {features} features in place of the N = {n} samples would give that."
             found.append(Meaning(n / features, 0, n / features, why))
     for divisor in graph.divisors if len(graph.ends) < 2 else ():
         divides_all = all(np.allclose(np.abs(graph.right[t]) * divisor, 1) for t in graph.ends or graph.given)
         if divides_all and not any(math.isclose(meaning.factor, divisor) for meaning in found):
-            found.append(Meaning(divisor, 0, divisor, f"The loss is divided by {divisor}, and this is not."))
+            found.append(Meaning(divisor, 0, divisor, f"The loss is divided by {divisor}: see that this is too."))
     return sorted(found, key=lambda meaning: meaning.parts)
 
 
@@ -109,7 +114,7 @@ def _describe(graph: Anatomy, meanings: list[Meaning], what: str, scope: str, c:
     fits = [meaning for meaning in meanings if math.isclose(meaning.factor, size, rel_tol=1e-9)]
     if not fits:
         text = f"{what} is {size:.7g} times what it should be." + " A learning rate may be folded in." * (size < 1)
-        if n > 1 and abs(n / size - round(n / size)) < 1e-4 < round(n / size):
+        if n > 1 and not _is_plain(size) and abs(n / size - round(n / size)) < 1e-4 < round(n / size):
             text += f" The sum over the {n} samples may have been divided by {round(n / size)}."
         return [*findings, finding("constant_factor", text, f"{size:.7g}")]
     fits = sorted((m for m in fits if m.parts == fits[0].parts), key=lambda meaning: not meaning.power)
@@ -129,6 +134,8 @@ def _describe(graph: Anatomy, meanings: list[Meaning], what: str, scope: str, c:
         if why:
             text = f"{what} is {rest:.4g} times what it should be. {why}"
             findings.append(finding("constant_factor", text, f"{rest:.4g}", i > 0))
+    if size in (2, 0.5) and not any(meaning.why for meaning in fits):  # With two samples, N is like any other 2.
+        findings.append(finding("constant_factor", f"{what} is {size:g} times what it should be.", f"{size:g}", True))
     return findings
 
 

@@ -13,7 +13,7 @@ from .. import ops
 from ..core import Node, Value
 from .anatomy import Anatomy, op_of, recorded
 from .derivatives import matched_outputs
-from .replay import Hook, Mistake, Spot, one, share
+from .replay import WHOLE, Hook, Mistake, Replay, Spot, one, share
 from .report import Finding, listed
 from .tolerance import Arrays, largest
 
@@ -68,23 +68,57 @@ def _from_sides(
     return np.mean(shares, axis=0)  # type: ignore[no-any-return]
 
 
-def saturation(graph: Anatomy, theirs: Arrays, error: float) -> tuple[Finding, float] | None:
-    """If an ε beside a probability, or 0 / 0, could account for this error: a finding, and that probability."""
-    for top, link, y, d, _ in matched_outputs(graph):
-        if link == "identity":
-            continue
-        # The probabilities that a cross-entropy's derivative divides by.
+def is_saturated(graph: Anatomy, theirs: Arrays, error: float) -> float | None:
+    """The least probability that the loss's derivative divides by, if an ε beside it could give such an error."""
+    for _, link, y, d, _ in matched_outputs(graph):
         least = float(np.min([*y[d > 0], *(1 - y[d < 1] if link == "sigmoid" else ())], initial=1))
         if np.isin(y, (0, 1)).any() and not all(np.isfinite(g).all() for g in theirs.values()):
             least = 0.0
-        if least < 1e-2 and least * min(error, 1) < LARGEST_EPSILON:
+        if link != "identity" and least < 1e-2 and least * min(error, 1) < LARGEST_EPSILON:
+            return least
+    return None
+
+
+def saturation(replay: Replay, theirs: Arrays) -> Finding | None:
+    """A finding, if right algebra gives the user's numbers once it has an ε, a clip or 0 / 0 in it."""
+    graph = replay.graph
+    if any(g.shape != t.value.shape for t, g in theirs.items()):
+        return None
+
+    def gap(grads: Arrays) -> float:
+        return max(largest(np.asarray(g - grads[t])) for t, g in theirs.items())
+
+    for top, link, y, d, c in matched_outputs(graph):
+        hooks: list[Hook] = [partial(_instead, c * delta) for delta in _spoilt(link, y, d)]
+        runs = (replay.run([Mistake("", (), {(WHOLE, top): hook}, one("", ""))], [0.0], -1) for hook in hooks)
+        if all(np.isfinite(g).all() for g in theirs.values()):
+            fits = any(gap(run) <= 0.1 * gap(graph.right) for run in runs)
+        else:
+            fits = link != "identity" and bool(np.isin(y, (0, 1)).any())
+        if fits:
             text = (
                 f"The {link} is saturated: {graph.label(top)} reaches {largest(np.asarray(graph.value(top))):.3g} "
                 "in size, so an output is almost 0 or 1. A formula that divides by it, adds an ε or clips goes wrong "
                 "there even if its algebra is right. Use δ = y − d, or scale the inputs, and check again."
             )
-            return Finding("saturated", graph.where(top), text), least
+            return Finding("saturated", graph.where(top), text)
     return None
+
+
+def _instead(delta: Value, right: Value, *_: object) -> Value:
+    return delta.astype(right.dtype)
+
+
+def _spoilt(link: str, y: Value, d: Value) -> Iterator[Value]:
+    """δ by the long way, through ∂E/∂y, with each ε that people add to a probability or clip it at."""
+    epsilons = [*10.0 ** -np.arange(6, 17), np.finfo(np.float32).eps, np.finfo(float).eps, 1e-20, 1e-30, 1e-300]
+    for epsilon, guard in itertools.product(epsilons, (np.add, np.maximum)):
+        slope = -d / guard(y, epsilon)
+        if link == "sigmoid":
+            yield (slope + (1 - d) / guard(1 - y, epsilon)) * y * (1 - y)
+        for axis in range(y.ndim) if link == "softmax" else ():
+            if np.allclose(y.sum(axis=axis), 1, atol=1e-4):
+                yield y * (slope - (slope * y).sum(axis=axis, keepdims=True))
 
 
 def blind_spots(graph: Anatomy) -> str:

@@ -16,6 +16,7 @@ from .report import Finding, listed
 
 Shapes = dict[Node, tuple[int, ...]]
 MOST_USES = 6  # Of a value with more uses, only the first and the last are tried.
+LONGEST_STATISTIC = 12  # In ops, from a value to where its statistic is used.
 
 
 def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -83,6 +84,8 @@ def _on_the_way_down(graph: Anatomy, layer: Layer, below: Node) -> Iterator[Mist
     node, w, right = layer.product, layer.product.args[layer.w], _back(graph, layer)
     name, edge = graph.label(layer.weight), (node, below)
     yield _updated(graph, layer, below)
+    if node.value.ndim == w.ndim == 2 and node.value.shape[layer.sample_axis] > 1:
+        yield _updated(graph, layer, below, by_sample=True)
     if w.ndim == 2 and w.shape[0] == w.shape[1] > 1:
         text = f"δ went back through {name} the wrong way round. It is square, so no shape error gave that away."
         described = one("transposed", text, _back(graph, layer, f"{name}ᵀ"), right)
@@ -101,12 +104,17 @@ def _on_the_way_down(graph: Anatomy, layer: Layer, below: Node) -> Iterator[Mist
             yield Mistake(f"W {k - at}", (node,), {edge: _sending(layer, layer.x, {layer.w: value})}, described)
 
 
-def _updated(graph: Anatomy, layer: Layer, below: Node) -> Mistake:
+def _updated(graph: Anatomy, layer: Layer, below: Node, by_sample: bool = False) -> Mistake:
+    """With `by_sample`, each sample's δ meets weights that were updated by that sample alone."""
     node, w, weight = layer.product, layer.product.args[layer.w], layer.weight
     name, is_shared = graph.label(weight), len(graph.users[weight]) > 1
     penalty = graph.strength.get(source(weight), 0.0) * w  # type: ignore[arg-type]
 
     def hook(_: Value, seen: dict[Node, Value], rate: float) -> Value:
+        if by_sample:  # The sample's own step is N δ xᵀ, and δ sent back through that is N ‖δ‖² x.
+            g, axis = seen[node], layer.sample_axis
+            own: Value = g.shape[axis] * (g * g).sum(axis=1 + axis, keepdims=True) * layer.data
+            return share(node, layer.x, g, {layer.w: w - rate * penalty}) - rate * own
         step = graph.right[weight] if is_shared else share(node, layer.w, seen[node], {}) + penalty
         return share(node, layer.x, seen[node], {layer.w: w - rate * step})
 
@@ -119,7 +127,8 @@ def _updated(graph: Anatomy, layer: Layer, below: Node) -> Mistake:
         return [Finding("updated_weights", "", text, used, _back(graph, layer))]
 
     witnesses = int(np.count_nonzero(graph.right[below]))
-    return Mistake("updated", (node,), {(node, below): hook}, describe, neutral=0.0, witnesses=witnesses)
+    variant = "updated by sample" if by_sample else "updated"
+    return Mistake(variant, (node,), {(node, below): hook}, describe, neutral=0.0, witnesses=witnesses)
 
 
 def _in_weight_gradient(graph: Anatomy, layer: Layer, shapes: Shapes) -> Iterator[Mistake]:
@@ -221,7 +230,7 @@ def in_fan_out(graph: Anatomy) -> Iterator[Mistake]:
     dropped: Hook = lambda g, *_: np.zeros_like(g)[()]  # noqa: E731
     for x, users in list(graph.users.items()):
         name = f"∂E/∂{graph.label(x)}"
-        advice = "Add the shares up, with += and not =."
+        advice = "If one share overwrites another, add them up, with += and not =."
         # Users are listed as the backward pass meets them, so the last one is what an overwrite leaves.
         kept = {"last": users[-1:], "first": users[:1]} if len(users) > 1 else {}
         if 2 < len(users) <= MOST_USES:
@@ -229,7 +238,7 @@ def in_fan_out(graph: Anatomy) -> Iterator[Mistake]:
             kept |= {f"from {k}": users[k:] for k in range(1, len(users) - 1)}
             kept |= {f"without {k}": users[:k] + users[k + 1 :] for k in range(1, len(users))}
         for variant, paths in kept.items():
-            through, every = (listed([graph.label(user) for user in part]) for part in (paths, users))
+            through, every = (_labels(graph, part) for part in (paths, users))
             text = f"{graph.label(x)} is used {len(users)} times, but not every use reached its gradient. {advice}"
             described = one(
                 "overwritten_fan_out",
@@ -237,7 +246,12 @@ def in_fan_out(graph: Anatomy) -> Iterator[Mistake]:
                 f"{name} = the share from {through}",
                 f"{name} = the sum of those from {every}",
             )
-            hooks: dict[Spot, Hook] = {(user, x): dropped for user in users if user not in set(paths)}
+            lost = [user for user in users if user not in set(paths)]
+            if all(statistics := [_statistic(graph, x, user) for user in lost]):
+                held = _labels(graph, list(filter(None, statistics)))
+                text = f"No gradient came back to {graph.label(x)} through {held}. What is computed from "
+                described = one("held_constant", f"{text}{graph.label(x)} changes with it, and is no constant.")
+            hooks: dict[Spot, Hook] = {(user, x): dropped for user in lost}
             yield Mistake(variant, (x,), hooks, described)
             if x.op is None and variant == "last":
                 yield Mistake("last, in leaves", (x,), hooks, described, in_pairs=False)
@@ -250,6 +264,26 @@ def in_fan_out(graph: Anatomy) -> Iterator[Mistake]:
                 text = f"An index into {graph.label(x)} repeats, and only one of its shares was kept."
                 described = one("overwritten_fan_out", text, "grad[index] += share", "np.add.at(grad, index, share)")
                 yield Mistake("index", (x,), {(user, x): _assigning(user)}, described)
+
+
+def _labels(graph: Anatomy, tensors: list[Node]) -> str:
+    return listed(list(dict.fromkeys(map(graph.label, tensors))))
+
+
+def _statistic(graph: Anatomy, x: Node, user: Node) -> Node | None:
+    """The mean, variance or norm of `x` that this use leads to, if that is then broadcast again.
+
+    People leave such a path out because they take it for a constant, which is no matter of += or =.
+    """
+    found, size = None, x.value.size
+    for _ in range(LONGEST_STATISTIC):
+        if found and user.value.size > size:
+            return found
+        found, size = found or (user if user.value.size < size else None), user.value.size
+        if op_of(user).product or not graph.users.get(user):
+            break
+        user = graph.users[user][0]
+    return None
 
 
 def _assigning(node: Node) -> Hook:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -15,11 +16,14 @@ from . import derivatives, factors, products
 from .anatomy import Anatomy
 from .products import squeezed
 from .replay import WHOLE, Mistake, Replay
-from .tolerance import Arrays, Tolerance, largest
+from .tolerance import Arrays, Limits, largest
 
 SAMPLE = 256  # While fitting, a large array is compared at this many places. A fit is then confirmed at all.
 SINGLES_BUDGET, PAIRS_BUDGET = 3e6, 6e5  # In the units of `Replay.work`.
 ENOUGH_DIGITS = 5  # Fewer are easily matched by chance, and by some pair of mistakes nearly always.
+COARSE = 0.03  # Of the whole gradient. So much rounding could hide a mistake of any kind.
+RIVAL_ROUNDING = 1.5  # In tolerances. Those were found from right work, and wrong work rounds in its own way.
+MOST_STARTS = 6  # How many readings of the layers above are each followed further down.
 
 
 class Reading(NamedTuple):
@@ -72,9 +76,9 @@ def _together(same: tuple[Mistake, ...]) -> Mistake:
 class Search:
     """Compares replays with the user's arrays, to one tolerance. Sets of arrays are masks, as in `Anatomy.reach`."""
 
-    def __init__(self, replay: Replay, theirs: Arrays, tolerance: Tolerance) -> None:
-        self.replay, self.graph, self.theirs, self.tolerance = replay, replay.graph, theirs, tolerance
-        self.allowed = {t: np.broadcast_to(tolerance.allowed[t], g.shape).ravel() for t, g in theirs.items()}
+    def __init__(self, replay: Replay, theirs: Arrays, limits: Limits, on_paper: bool) -> None:
+        self.replay, self.graph, self.theirs, self.on_paper = replay, replay.graph, theirs, on_paper
+        self.allowed = {t: np.broadcast_to(limits[t], g.shape).ravel() for t, g in theirs.items()}
         self.wrong = self.outliers = self.clear = 0
         self.gave_up = False
         self.samples: dict[Node, Value | slice] = {}
@@ -101,10 +105,9 @@ class Search:
         self.wrong &= ~mask
         self.everything &= ~mask
 
-    def is_coarse(self) -> bool:
-        """Whether the rounding is a fair part of the gradient."""
-        whole, slack = (max(map(largest, arrays.values())) for arrays in (self.theirs, self.allowed))
-        return self.tolerance.on_paper and slack > 0.03 * whole
+    def is_coarse(self, slack: float) -> bool:
+        """Whether so much rounding is a fair part of the gradient."""
+        return self.on_paper and slack > COARSE * max(map(largest, self.theirs.values()))
 
     def digits(self) -> int:
         """How many significant digits the wrong arrays have, or a part of them if that is plenty."""
@@ -119,13 +122,50 @@ class Search:
         if pairs and not found and self.digits() >= ENOUGH_DIGITS:
             limit = self.replay.work + min(max(PAIRS_BUDGET, 500 * self.replay.plan(-1).cost), SINGLES_BUDGET)
             found = self._among(self._pairs([m for m in mistakes if m.in_pairs and m.reach & self.wrong]), limit)
+        return self._best(found)
+
+    def _best(self, found: list[Reading]) -> list[Reading]:
         best = min((reading.error for reading in found), default=0)
         # Rounded numbers may come out close to one reading by luck.
-        found = [r for r in found if r.error <= max(30 * best, 0.05) or (self.tolerance.on_paper and best > 1e-6)]
-        if self.is_coarse():  # Some number would fit whatever the mistake was.
+        found = [r for r in found if r.error <= max(30 * best, 0.05) or (self.on_paper and best > 1e-6)]
+        if self.is_coarse(max(map(largest, self.allowed.values()))):  # Some number would fit any mistake.
             found = [reading for reading in found if not reading.free]
         fewest = min((reading.free for reading in found), default=0)
         return [reading for reading in found if reading.free == fewest]
+
+    def rivals(self, mistakes: list[Mistake]) -> list[Arrays]:
+        """What the mistakes give that would fit the numbers too. Of all factors, only a sign and a 2 are tried."""
+        limit, found = self.replay.work + SINGLES_BUDGET, []
+        for mistake in mistakes:
+            for theta in [0.0] if mistake.neutral is None else [-1.0, 2.0] * mistake.vague:
+                if self.replay.work < limit and self.error((mistake,), np.array([theta])) <= RIVAL_ROUNDING:
+                    found.append(self.replay.run((mistake,), [theta], -1))
+        return found
+
+    def layer_by_layer(self, mistakes: list[Mistake]) -> tuple[list[Reading], int]:
+        """Readings with at most one new mistake a layer, from the top down, and the arrays that they account for.
+
+        A layer that nothing explains is passed over, so that it does not hide a known mistake in another.
+        """
+        limit, part, covered = self.replay.work + PAIRS_BUDGET, copy.copy(self), 0
+        readings: list[Reading] = []
+        for level in (level & self.everything for level in self.levels):
+            part.everything, part.wrong = covered | level, self.wrong & level
+            starts = [reading.mistakes for reading in readings[:MOST_STARTS]]
+            if not level or not (starts or part.wrong):
+                covered |= level
+                continue
+            found = part._among(starts, limit)
+            if not found and part.digits() >= ENOUGH_DIGITS:
+                new = [m for m in mistakes if m.reach & level and not m.reach & covered and not m.everywhere]
+                longer = (sorted((*start, m), key=mistakes.index) for start in starts or [()] for m in new)
+                found = part._among(map(tuple, longer), limit)
+            # An arbitrary factor on one layer is no cause: it may well have come from another.
+            found = self._best([r for r in found if not r.free or not any(m.vague for m in r.mistakes)])
+            if found:
+                readings = sorted(found, key=lambda r: sum(m.reach.bit_count() for m in r.mistakes))
+                covered |= level
+        return readings, covered
 
     def _pairs(self, mistakes: list[Mistake]) -> Iterator[tuple[Mistake, ...]]:
         """Pairs in which each explains, alone, the arrays that the other cannot reach. The cheapest go first."""
@@ -225,13 +265,13 @@ class Search:
 
     def _confirmed(self, mistakes: tuple[Mistake, ...], thetas: Value) -> Reading | None:
         """Round each θ to a number that means something. Any other θ must explain more numbers than itself."""
-        free, needed = 0, 3 if self.tolerance.on_paper else 2
+        free, needed = 0, 3 if self.on_paper else 2
         for i, mistake in enumerate(mistakes):
             if mistake.neutral is None:
                 continue
             theta = thetas[i]
             likely = sorted(mistake.likely, key=lambda value: abs(value - theta))[:1]
-            rounded = [] if self.tolerance.on_paper and mistake.witnesses < needed else [float(f"{theta:.1g}")]
+            rounded = [] if self.on_paper and mistake.witnesses < needed else [float(f"{theta:.1g}")]
             for value in likely + rounded:
                 trial = thetas.copy()
                 trial[i] = value

@@ -1,4 +1,4 @@
-"""How close is close enough: for float64, for float32, and for work done on paper."""
+"""How far right numbers may be from the tape's: by their own last digit, and by what rounding carries along."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core import Node, Value
-from .anatomy import op_of, recorded
+from .anatomy import op_of
 from .replay import WHOLE, Hook, Mistake, Replay, Spot, one, share
 
 Arrays = dict[Node, Value]
@@ -17,105 +17,76 @@ Limits = Mapping[Node, Value | float]
 Blur = Callable[[Value], Value]
 
 SMALL_GRAPH = 5000  # In the units of `Replay.work`.
-MOST_CARRIED = 0.05  # Of the whole gradient. More is put down to rounding only if rounding is seen to give it.
+FEW = 16  # As many numbers as someone works out by hand.
+MOST_CARRIED = 0.05  # Of the whole gradient. Nobody works on with steps that lose more.
 
 
 class Tolerance(NamedTuple):
-    allowed: Limits  # The largest difference that is let pass: a number, or one for each element.
-    note: str  # What to tell someone who is right only this closely.
-    on_paper: bool = False
+    own: Limits  # The difference that the last digit of each number allows.
+    carried: Limits  # The most that rounding on the way can add up to. Anything further off is wrong.
+    digits: str = ""  # Such as "4 decimals", for numbers from paper.
 
 
 def largest(x: Value) -> float:
     return float(np.abs(x[np.isfinite(x)]).max(initial=0))
 
 
-def ladder(replay: Replay, theirs: Arrays, single: bool) -> dict[str, Tolerance]:
-    """The tolerances that may apply to these numbers, tightest first. `single` says that float32 was used.
+def tolerance_for(replay: Replay, theirs: Arrays, single: bool) -> Tolerance:
+    """`single` says that float32 was used."""
+    right, rng, whole = replay.run([], [], -1), np.random.default_rng(0), max(map(largest, theirs.values()))
 
-    "exact" and "close" are for a computer's numbers. On paper they may be "rounded" at the end, "traced" to
-    rounded steps, off by as much as may be "carried" on some other route, or "short" of digits.
-    """
-    graph, rng = replay.graph, np.random.default_rng(0)
-    whole = max(map(largest, theirs.values()))
+    def jittered(x: Value) -> Value:
+        return x * (1 + 1e-7 * rng.uniform(-1, 1, np.shape(x)))
+
     # What rounding the values in their 7th digit does here. It is large beside a gradient that nearly cancels.
-    noise = _noise(replay, lambda x: x * (1 + 1e-7 * rng.uniform(-1, 1, np.shape(x))), 2)
-    tight, loose = {}, {}
+    runs, tight, loose = [_blurred(replay, jittered, jittered) for _ in range(2)], {}, {}
     for t, g in theirs.items():
-        own = largest(g)
-        tight[t] = 1e-10 * own + 1e-14 * whole + 1e-7 * noise[t] + 1e-300
+        own, noise = largest(g), max(largest(np.asarray(run[t] - right[t])) for run in runs)
+        tight[t] = 1e-10 * own + 1e-14 * whole + 1e-7 * noise + 1e-300
         # A small array is judged by the whole gradient, but not so loosely that a vanishing one always passes.
-        is_zero = largest(np.asarray(graph.right.get(t, 0.0))) <= 1e-13 * whole
-        loose[t] = 2e-5 * own + min(1e-6 * whole, np.inf if is_zero else 1e-2 * own) + 8 * noise[t] + 1e-300
-    if single:
-        steps = {"close": Tolerance(loose, "")}
-    else:
-        note = "The match is close but not exact, as it would be with float32, rounding or a small ε in a formula."
-        steps = {"exact": Tolerance(tight, ""), "close": Tolerance(loose, note)}
-
-    numbers = np.concatenate([np.ravel(g) for g in theirs.values()])
-    numbers = numbers[np.isfinite(numbers) & (numbers != 0)]
-    decimals = _decimals(numbers, single)
-    figures = _decimals(numbers / _magnitude(numbers), single)
-    # A mistake that gives 0.5000 is a better reading of 0.5 than that it is short for 0.46.
-    steps |= _on_paper(replay, theirs, loose, 4 if decimals in (0, 1) else decimals, figures)
-    if decimals:
-        widest = list(steps.values())[-1].allowed
-        own_places = {t: max(_decimals(g[g != 0], single) or decimals, min(decimals, 2)) for t, g in theirs.items()}
-        short = {t: np.maximum(widest[t], loose[t] + 0.501 * 10.0**-places) for t, places in own_places.items()}
-        steps["short"] = Tolerance(short, "Your numbers are right up to their rounding.", True)
-    return steps
+        is_zero = largest(np.asarray(right[t])) <= 1e-13 * whole
+        loose[t] = 2e-5 * own + min(1e-6 * whole, np.inf if is_zero else 1e-2 * own) + 8 * noise + 1e-300
+    return _on_paper(replay, theirs, right, loose, single) or Tolerance(loose if single else tight, loose)
 
 
-def _on_paper(
-    replay: Replay, theirs: Arrays, loose: Limits, decimals: int | None, figures: int | None
-) -> dict[str, Tolerance]:
-    """For numbers with so many decimals, or so many figures after the first."""
-    whole, right, rng = max(map(largest, theirs.values())), replay.graph.right, np.random.default_rng(0)
-    unit = 0.0 if decimals is None or 10.0**-decimals > whole / 2 else 10.0**-decimals
-    fraction = 0.0 if figures is None or figures < 2 else 10.0**-figures
-    if not unit and not fraction:
-        return {}
+def _on_paper(replay: Replay, theirs: Arrays, right: Arrays, loose: Limits, single: bool) -> Tolerance | None:
+    """The tolerance, if the numbers were rounded to some decimals or to some significant figures."""
     numbers = np.concatenate([g[np.isfinite(g) & (g != 0)] for g in theirs.values()])
-    final = {t: loose[t] + 0.501 * np.maximum(unit, fraction * _magnitude(g)) for t, g in theirs.items()}
-    by_figures = not unit or (figures is not None and np.mean(fraction * _magnitude(numbers) > 2 * unit) > 0.2)
-    precision = f"{(figures or 0) + 1} significant figures" if by_figures else f"{decimals} decimals"
+    decimals, figures = _decimals(numbers, single), _decimals(numbers / _magnitude(numbers), single)
+    if sum(g.size for g in theirs.values()) <= FEW and not any(map(np.any, theirs.values())):
+        decimals = 2  # They may be 0.00.
+    if decimals is None and figures is None:
+        return None
+    if all(g.shape == t.value.shape and np.all(np.abs(g - right[t]) <= loose[t]) for t, g in theirs.items()):
+        return Tolerance(loose, loose)  # There are plenty of digits, or a short number such as 0.25 is exact.
+    # A mistake that gives 0.5000 is a better reading of 0.5 than that it is short for 0.46.
+    places, rng = 4 if decimals in (0, 1) else decimals, np.random.default_rng(0)
+    unit, fraction = 0.0 if places is None else 10.0**-places, 10.0**-figures if figures and figures > 1 else 0.0
+    by_figures = not unit or np.sum(fraction * _magnitude(numbers) > 2 * unit) > 0.2 * numbers.size
+    own = {t: loose[t] + 0.501 * np.maximum(unit, fraction * _magnitude(g)) for t, g in theirs.items()}
 
-    def last_place(x: Value) -> Value | float:
-        return fraction * _magnitude(x) if by_figures else unit
+    def rounded(fewer: int, chance: float, spread: float, x: Value) -> Value:
+        step = 10.0**-fewer if fewer else (fraction or 0.1) * _magnitude(x) if by_figures else unit
+        is_inexact = np.abs(x / step - np.round(x / step)) > 1e-6
+        near = np.round(x / step + is_inexact * rng.uniform(-spread, spread, np.shape(x))) * step
+        return near if rng.random() < chance else x
 
-    def blur(x: Value) -> Value:
-        is_inexact = by_figures or np.abs(x - np.round(x, decimals or 0)) > 1e-12
-        return x + is_inexact * last_place(x) * rng.uniform(-0.5, 0.5, np.shape(x))
-
-    def rounded(places: int | None, chance: float, x: Value) -> Value:
-        step = last_place(x) if places is None else 10.0**-places
-        near = np.round(x / step + rng.uniform(-1e-6, 1e-6)) * step  # A tie goes either way.
-        # Nobody drops a whole value as 0 while keeping more digits of the others.
-        return np.where((rng.random() < chance) & ((near != 0) | (places is None)), near, x)[()]
-
-    traced, is_small = dict(final), replay.plan(-1).cost < SMALL_GRAPH
-    if is_small and all(g.shape == t.value.shape for t, g in theirs.items()):
-        for places in (None, *range(2, min(decimals or 0, 5))):
-            always, mostly, never = (partial(rounded, places, chance) for chance in (1, 0.7, 0))
-            routes: list[tuple[Blur, Blur]] = [(always, always), (always, never), (never, always)] * 2
-            routes += [(mostly, mostly)] * 6
-            if places is None:  # One op may be several steps on paper, which can leave it a unit off.
-                routes += [(lambda x: rounded(None, 1, blur(x)), back) for back in (always, never)] * 8
-            for forward, backward in routes:
-                run = _blurred(replay, forward, backward, slopes=True)
-                # Steps with fewer digits than the answer would excuse too much, unless they give that very answer.
-                if places is None or all(np.all(np.abs(run[t] - g) <= final[t]) for t, g in theirs.items()):
-                    for t, g in theirs.items():
-                        traced[t] = np.fmax(traced[t], final[t] + (run[t] - right[t]) * np.sign(g - right[t]))
-    noise = _noise(replay, blur, 12 if is_small else 2)
-    carried = {t: np.maximum(traced[t], final[t] + min(1.5 * noise[t], MOST_CARRIED * whole)) for t in theirs}
-    note = "Your numbers are right up to rounding carried from step to step."
-    return {
-        "rounded": Tolerance(final, f"Your numbers have {precision}, and are right up to that rounding.", True),
-        "traced": Tolerance(traced, note, True),
-        "carried": Tolerance(carried, note, True),
-    }
+    # Work it as people do, rounding all steps or some. One op may be several steps, which can leave it a unit off.
+    routes = [(1, 0, 1), (1, 0, 0), (0, 0, 1), *[(0.7, 0, 0.7)] * 5, *[(1, 0.7, 0.7)] * 16]
+    is_small, runs = replay.plan(-1).cost < SMALL_GRAPH, []
+    for fewer in (0, *range(2, min(decimals or 0, 5))) if is_small else (0,):
+        for forward, spread, backward in routes[: 2 if not is_small else 8 if fewer else None]:
+            run = _blurred(replay, partial(rounded, fewer, forward, spread), partial(rounded, fewer, backward, 1e-6))
+            # Steps with fewer digits than the answer would excuse too much, unless they give that very answer.
+            fits = (g.shape == t.value.shape and np.all(np.abs(run[t] - g) <= own[t]) for t, g in theirs.items())
+            runs += [run] * (not fewer or all(fits))
+    carried, most = {}, max(MOST_CARRIED * largest(numbers), 2 * unit)
+    for t, g in theirs.items():
+        moved = min(1.2 * max(largest(np.asarray(run[t] - right[t])) for run in runs), most)
+        short = 0.501 * 10.0 ** -max(_decimals(g[g != 0], single) or decimals, min(decimals, 2)) if decimals else 0
+        carried[t] = np.maximum(own[t] + moved, loose[t] + short)  # One array may have fewer decimals than the rest.
+    count, word = ((figures or 0) + 1, "significant figure") if by_figures else (decimals, "decimal")
+    return Tolerance(own, carried, f"{count} {word}{'s' * (count != 1)}")
 
 
 def _magnitude(x: Value) -> Value:
@@ -126,46 +97,27 @@ def _magnitude(x: Value) -> Value:
 def _decimals(numbers: Value, single: bool) -> int | None:
     """To how many decimals the numbers have been rounded, if they have been."""
     for places in range(11 if numbers.size else 0):
-        for part in (numbers[:64], numbers):
-            if np.any(np.abs(part - part.round(places)) > (1.2e-7 if single else 1e-14) * np.abs(part)):
-                break
-        else:
+        parts, slack = (numbers[:64], numbers), 1.2e-7 if single else 1e-14
+        if not any(np.any(np.abs(part - part.round(places)) > slack * np.abs(part)) for part in parts):
             return places
     return None
 
 
-def _noise(replay: Replay, blur: Blur, runs: int) -> dict[Node, float]:
-    """How far each gradient moves when every value on the way, forward and backward, is blurred."""
-    exact = replay.run([], [], -1)
-    noise = dict.fromkeys(exact, 0.0)
-    for _ in range(runs):
-        for t, g in _blurred(replay, blur, blur).items():
-            noise[t] = max(noise[t], largest(np.asarray(g - exact[t])))
-    return noise
-
-
-def _blurred(replay: Replay, forward: Blur, backward: Blur, slopes: bool = False) -> Arrays:
-    """The gradients from one such pass. With `slopes`, each f′ is a value on the way too."""
-    graph = replay.graph
-    values: Arrays = {}
-    records, saturated = dict(graph.records), replay.plan(-1).one_pass.chain or {}
-    for node, record in graph.records.items():
-        op, inputs = record.op, recorded(record)
-        assert op is not None
-        args = [values.get(x, a) if any(x is y for y in inputs) else a for x, a in zip(record.parents, record.args)]
-        out: Value = np.asarray(op.forward(*args, **record.options))
-        # A value that is exactly 0 or 1, as a saturated probability is, must not be pushed beyond.
-        out = out if op.routing else np.where(np.isin(record.value, (0, 1)), record.value, forward(out))
-        values[node] = out.astype(node.value.dtype)[()]
-        if not (op.selecting or op.kink or node in saturated):  # Stay on this side of a kink, and of 0 or 1.
-            records[node] = Node(values[node], op, record.parents, tuple(args), record.options)
-            records[node].order = node.order
+def _blurred(replay: Replay, forward: Blur, backward: Blur) -> Arrays:
+    """The gradients when every value on the way is blurred, each f′ included."""
+    graph, saturated = replay.graph, replay.plan(-1).one_pass.chain or {}
+    # Stay on this side of a kink, and of 0 or 1.
+    records = graph.records | {
+        node: record
+        for node, record in graph.rerun({}, forward).items()
+        if not (op_of(record).selecting or op_of(record).kink or node in saturated)
+    }
 
     def by_slope(node: Node, _: Value, seen: Arrays, __: float) -> Value:
         return seen[node] * backward(share(records[node], 0, np.ones_like(node.value)[()], {}))
 
     hooks: dict[Spot, Hook] = {(WHOLE, node): lambda g, *_: backward(g) for node in graph.nodes}
-    for node in graph.activations if slopes else ():
-        if op_of(records[node]).elementwise:
+    for node in graph.activations:
+        if op_of(records[node]).elementwise and node not in saturated and not saturated.keys() & {*node.parents}:
             hooks[node, records[node].parents[0]] = partial(by_slope, node)
     return replay.run([Mistake("", (), hooks, one("", ""))], [0.0], -1, records)

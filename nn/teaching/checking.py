@@ -2,51 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 import autograd_mini as ag
-from autograd_mini.check.report import listed
+from autograd_mini.check.report import CANNOT_TELL, Reveal, Row, checked_reveal, listed, place
 from autograd_mini.tensor.context import transforming
 
 from .. import losses
 from ..mlp import MLP
 from ..module import uncompiled
-from .delta import Array, checked_batch, delta_recursion
+from .answers import CONTRACT, Answer, Backprop, Crash, Point, answer_at, arrangements, same
+from .delta import checked_batch, delta_recursion
 
 Loss = Callable[..., Any]
-Backprop = Callable[..., Any]
-Answer = list[list[Any]]
+Call = Callable[[Point], Answer]
+Check = Callable[[Point, Answer], ag.Report]
 
-CONTRACT = (
-    "backprop(weights, biases, x, d) is given lists of arrays, with each weight (outputs, inputs) and each bias "
-    "(outputs,), and x and d with one row a sample, or 1-D with per_sample=True. It returns "
-    "(weight_grads, bias_grads): two lists with one array a layer, first layer first."
-)
+TITLE = "Your backprop against the tape"
 AS_IF = "They were checked as if you had."
 
 
-class Point(NamedTuple):
-    """Where a gradient is taken. In a model without biases, they are zeros."""
-
-    weights: list[Array]
-    biases: list[Array]
-    x: Array
-    d: Array
-
-
 def check_backprop(
-    model: MLP, x: Any, d: Any, loss: Loss, backprop: Backprop | None = None, *, l2: float = 0, per_sample: bool = False
+    model: MLP,
+    x: Any,
+    d: Any,
+    loss: Loss,
+    backprop: Backprop | None = None,
+    *,
+    l2: float = 0,
+    per_sample: bool = False,
+    reveal: Reveal = "fix",
 ) -> ag.Report:
     """Compare the tape with `delta_recursion` or with your own `backprop`, and say which mistake it makes.
 
     `backprop(weights, biases, x, d)` returns `(weight_grads, bias_grads)` for the loss plus ½ `l2` Σ w². It gets
     copies laid out as the model's, with one-hot `d`. With `per_sample`, it gets one 1-D sample at a time, and
-    its answers are averaged. It is also tried at a second point, chosen so that no mistake can hide.
+    its answers are averaged. It is also tried at a second point, chosen so that no mistake can hide. If it
+    raises, the report says so. `reveal="where"` leaves out the fix, and `"verdict"` its place too.
 
     >>> def backprop(weights, biases, x, d):
     ...     delta = x @ weights[0].T + biases[0] - d
@@ -55,6 +53,7 @@ def check_backprop(
     >>> check_backprop(MLP([2, 1], seed=0), x, d, losses.squared_error, backprop).findings[0].kind
     'missing_batch_mean'
     """
+    checked_reveal(reveal)
     model = uncompiled(model)
     x, d = checked_batch(model, x, d, loss, l2)
     weights = [layer.weight.detach().data for layer in model.layers]
@@ -64,59 +63,130 @@ def check_backprop(
         result = delta_recursion(model, x, d, loss, l2)
         deltas = [delta.T / len(x) for delta in result.delta]
         report = _compare(model, here, loss, l2, result.weight_grads, result.bias_grads, deltas)
-        return replace(report, title="The δ-recursion against the tape", notes=[])
-    if not callable(backprop):
+        report = replace(report, title="The δ-recursion against the tape", notes=[])
+    elif not callable(backprop):
         raise TypeError(f"backprop must be a function. {CONTRACT} To check arrays, use ag.cross_check.")
+    else:
+        try:
+            report = _at_two_points(model, here, loss, l2, partial(answer_at, backprop, per_sample), per_sample)
+        except Crash as crash:
+            report = _crashed(model, crash, backprop)
+    return report.revealing(reveal)
 
-    has_bias = model.layers[0].bias is not None
 
-    def check(point: Point, answer: Answer) -> ag.Report:
-        """The report on the first arrangement of the answer that makes sense of it, or else on the likeliest."""
-        reports = []
-        for (weight_grads, bias_grads), muddles in _arrangements(answer, point, has_bias):
-            report = _compare(model, point, loss, l2, weight_grads, bias_grads)
-            rows = [*report.rows, *[("their order", np.inf, "wrong")] * bool(muddles)]
-            findings = [ag.Finding("wrong_order", "the returned lists", f"{text} {AS_IF}") for text in muddles]
-            reports.append(ag.Report("Your backprop against the tape", rows, findings + report.findings, report.notes))  # type: ignore[arg-type]
-            if _is_explained(report):
-                return reports[-1]
-        return reports[0]
-
+def _at_two_points(model: MLP, here: Point, loss: Loss, l2: float, call: Call, per_sample: bool) -> ag.Report:
+    check: Check = partial(_checked, model, loss, l2)
+    first, n = check(here, call(here)), len(here.x)
+    there = _revealing(model, here, _other_batch_size(model, here, loss, per_sample))
+    second: ag.Report | Crash
     try:
-        answer = _call(backprop, here, per_sample)
-    except Exception as error:
-        error.add_note(f"This came from the function given to check_backprop. {CONTRACT}")
-        raise
-    report = check(here, answer)
+        there, second = _at_other_size(call, check, there, is_single=n == 1 and not per_sample)
+        if second.ok:
+            return _clearer(first, second, len(there.x))
+    except Crash as crash:
+        crash.add_note(f"That was at {_described(len(there.x))}. It does run on your own {_samples(n)}.")
+        second = crash
 
-    there = _revealing(model, here, per_sample)
+    # Was it the new values or the new size? An argument that is ignored shows only at the size of what replaces it.
+    alike = _revealing(model, here, n)
     try:
-        second_answer = _call(backprop, there, per_sample)
-        if len(x) == 1 and not per_sample and _same(second_answer, _call(backprop, _first_row(there), False)):
-            there = _first_row(there)  # It was written for one sample, which is all that was asked of it.
-        second = check(there, second_answer)
-    except Exception as error:
-        return _noted(report, f"Your function could not be tried at a second point: {error}")
-
-    ignored = [] if second.ok else _ignored(lambda point: _call(backprop, point, per_sample), there, has_bias)
-    if ignored and all(name == "biases" for name, _ in ignored):
-        layers = [i for _, i in ignored]
-        zeroed = [0 * b if i in layers else b for i, b in enumerate(there.biases)]
-        if _is_explained(without := check(there._replace(biases=zeroed), second_answer)):
-            text = "The bias was left out of the forward pass: your answer does not depend on the biases it is given."
-            where = listed([f"layer {i + 1}" for i in layers])
-            second = replace(second, findings=[ag.Finding("bias_left_out", where, text), *without.findings])
-            return _clearer(report, second, len(there.x))
-    if any(
-        np.any(getattr(here, name)[i] if name in ("weights", "biases") else getattr(here, name)) for name, i in ignored
-    ):
-        names = listed(list(dict.fromkeys(name for name, _ in ignored)))
-        return _noted(
-            report,
-            f"Your function could not be tried at a second point, since it ignores the {names} that it is given. "
-            "If it reads variables from outside, use its arguments instead.",
+        answer = call(alike)
+        third, ignored = check(alike, answer), _ignored(call, alike, model.layers[0].bias is not None)
+    except Crash:
+        third, ignored = None, []
+    is_right_at_its_size = n > 1 and first.ok and third is not None and third.ok
+    if is_right_at_its_size and isinstance(second, ag.Report) and _minds_the_size(call, check, alike):
+        text = f"It is right for batches of {n} samples, and wrong for {len(there.x)}."
+        text += f" If {n} is written in, or read from outside, take the size from x."
+        return _noted(replace(second, findings=[ag.Finding("batch_size", "the batch size", text)]), _table_of(there))
+    if third is not None and not third.ok and ignored:
+        if {name for name, _ in ignored} == {"biases"} and (found := _without_biases(check, alike, answer, ignored)):
+            return _clearer(first, replace(third, findings=found), n)
+        values = (
+            getattr(here, name)[i] if name in ("weights", "biases") else getattr(here, name) for name, i in ignored
         )
-    return _clearer(report, second, len(there.x))
+        if any(map(np.any, values)) or isinstance(second, Crash):
+            return _with_ignored(first, third, alike, listed(list(dict.fromkeys(name for name, _ in ignored))))
+    if isinstance(second, ag.Report):
+        return _clearer(first, second, len(there.x))
+    if first.ok:
+        raise second
+    return _noted(first, f"Your function could not be tried at {_described(len(there.x))}. {second}")
+
+
+def _minds_the_size(call: Call, check: Check, point: Point) -> bool:
+    """Whether it goes wrong when each sample is given twice, which changes nothing but their number."""
+    twice = point._replace(x=np.tile(point.x, (2, 1)), d=np.tile(point.d, (2, 1)))
+    with suppress(Exception):  # The loss, too, may be for one size only.
+        return any(row.verdict == "wrong" for row in check(twice, call(twice)).rows)
+    return False
+
+
+def _at_other_size(call: Call, check: Check, there: Point, is_single: bool) -> tuple[Point, ag.Report]:
+    """The point that was used, and the report. Code that was shown one sample may have been written for one."""
+    if is_single:
+        answer = call(there.first_row())
+        try:
+            is_for_one = same(answer, call(there))
+        except Crash:
+            is_for_one = True
+        there = there.first_row() if is_for_one else there
+    return there, check(there, call(there))
+
+
+def _checked(model: MLP, loss: Loss, l2: float, point: Point, answer: Answer) -> ag.Report:
+    """The report on the first arrangement of the answer that makes sense of it, or else on the likeliest."""
+    reports = []
+    for (weight_grads, bias_grads), muddles in arrangements(answer, point, model.layers[0].bias is not None):
+        report = _compare(model, point, loss, l2, weight_grads, bias_grads)
+        rows = [*report.rows, *[Row("their order", np.inf, "wrong")] * bool(muddles)]
+        findings = [ag.Finding("wrong_order", "the returned lists", f"{text} {AS_IF}") for text in muddles]
+        reports.append(ag.Report(TITLE, rows, findings + report.findings, report.notes))
+        if _is_explained(report):
+            return reports[-1]
+    return reports[0]
+
+
+def _crashed(model: MLP, crash: Crash, backprop: Backprop) -> ag.Report:
+    parts = ("weights W", "bias b")[: 1 + (model.layers[0].bias is not None)]
+    rows = [Row(f"layer {n} {part}{n}", np.inf, "wrong") for n in range(1, len(model.layers) + 1) for part in parts]
+    line, text = crash.line(backprop), " ".join([str(crash), *getattr(crash, "__notes__", ())])
+    finding = ag.Finding("crash", place(*line) if line else "your function", text)
+    return ag.Report(TITLE, rows, [finding], [CONTRACT], suspects=[line] if line else [])
+
+
+def _without_biases(check: Check, point: Point, answer: Answer, ignored: list[tuple[str, int]]) -> list[ag.Finding]:
+    """The findings, if the answer makes sense for a network in which the ignored biases are 0."""
+    layers = [i for _, i in ignored]
+    without = check(point._replace(biases=[0 * b if i in layers else b for i, b in enumerate(point.biases)]), answer)
+    text = "The bias was left out of the forward pass: your answer does not depend on the biases it is given."
+    where = listed([f"layer {i + 1}" for i in layers])
+    return [ag.Finding("bias_left_out", where, text), *without.findings] if _is_explained(without) else []
+
+
+def _with_ignored(first: ag.Report, second: ag.Report, there: Point, names: str) -> ag.Report:
+    """Elsewhere, a function that ignores an argument is wrong in a way that says nothing of its formulas."""
+    text = f"Your function ignores the {names} that it is given"
+    if not (first.ok or _is_unsure(first)):
+        return _noted(first, f"{text}, so it was judged on your data alone.")
+    text += ", so it cannot be right for other data. If it reads variables from outside, use its arguments instead."
+    return replace(second, findings=[ag.Finding("ignored_argument", names, text)], notes=[_table_of(there)])
+
+
+def _samples(n: int) -> str:
+    return f"{n} sample{'s' * (n > 1)}"
+
+
+def _described(samples: int) -> str:
+    return f"a second point, with {_samples(samples)} and new weights and biases"
+
+
+def _table_of(point: Point) -> str:
+    return f"The table is from {_described(len(point.x))}."
+
+
+def _is_unsure(report: ag.Report) -> bool:
+    return not report.ok and all(row.verdict in ("right", "zero", CANNOT_TELL) for row in report.rows)
 
 
 def _noted(report: ag.Report, note: str) -> ag.Report:
@@ -127,7 +197,7 @@ def _is_explained(report: ag.Report) -> bool:
     return all(finding.name != "unknown" for finding in report.findings)
 
 
-def _ignored(call: Callable[[Point], Answer], point: Point, has_bias: bool) -> list[tuple[str, int]]:
+def _ignored(call: Call, point: Point, has_bias: bool) -> list[tuple[str, int]]:
     """The arguments that make no difference to the answer, with the layer if they have one."""
     changed = {("x", 0): point._replace(x=1 - point.x), ("d", 0): point._replace(d=0.9 - point.d * 0.7)}
     for name in ("weights", "biases")[: 1 + has_bias]:
@@ -138,7 +208,7 @@ def _ignored(call: Callable[[Point], Answer], point: Point, has_bias: bool) -> l
     answer, found = call(point), []
     for key, other in changed.items():
         with suppress(Exception), np.errstate(all="ignore"):  # To refuse an argument is to read it.
-            found += [key] * _same(answer, call(other))
+            found += [key] * same(answer, call(other))
     return found
 
 
@@ -173,85 +243,23 @@ def _compare(
     return replace(report, rows=[row._replace(name=title) for row, title in zip(report.rows, titles)])
 
 
-def _call(backprop: Backprop, point: Point, per_sample: bool) -> Answer:
-    def once(x: Array, d: Array) -> Answer:
-        answer = backprop([w.copy() for w in point.weights], [b.copy() for b in point.biases], x.copy(), d.copy())
-        _check_outline(answer, point.weights)
-        # Copied at once, since the function may reuse its arrays in the next call.
-        return [[None if g is None else _array(g) for g in _listed(part, len(point.weights))] for part in answer]
-
-    if not per_sample:
-        return once(point.x, point.d)
-    total = once(point.x[0], point.d[0])
-    for x, d in zip(point.x[1:], point.d[1:]):
-        total = [[None if g is None else g + h for g, h in zip(*parts)] for parts in zip(total, once(x, d))]
-    return [[None if g is None else g / len(point.x) for g in part] for part in total]
+def _other_batch_size(model: MLP, here: Point, loss: Loss, per_sample: bool) -> int:
+    """A number of samples that cannot pass for the user's, or for a size of the network."""
+    n, ends = len(here.x), (model.sizes[0], model.sizes[-1])
+    other = next(prime for prime in (7, 11, 13, 17, 19, 23, 29, 31) if prime not in ends and n % prime)
+    y, d, rows = model(here.x).detach(), here.d, np.arange(2 * n) % n
+    try:
+        is_mean = np.isclose(float(loss(y[rows], d[rows]).item()), float(loss(y, d).item()), rtol=1e-4, atol=0)
+    except Exception:  # The loss has something of this batch in it, such as a weight for each sample.
+        return n
+    # Any other loss may have the size written in, and then a backprop that is right would seem wrong.
+    return other if is_mean or n <= 2 or n in ends or per_sample else n
 
 
-def _check_outline(answer: Any, weights: list[Array]) -> None:
-    """Refuse all but a pair, or one pair a layer."""
-    found = type(answer).__name__
-    if isinstance(answer, tuple | list):
-        found = f"{len(answer)} values"
-        if [getattr(part, "size", None) for part in answer] == [w.size for w in weights]:
-            found = "the weight gradients alone. Add the list of bias gradients, or None if there are no biases"
-        elif len(answer) == 2 or [isinstance(p, tuple | list) and len(p) for p in answer] == [2] * len(weights):
-            return
-    raise TypeError(f"backprop must return a pair, (weight_grads, bias_grads), but returned {found}.")
-
-
-def _array(g: Any) -> Array:
-    return np.array(ag.asarray(g.detach().data if isinstance(g, ag.Tensor) else g))
-
-
-def _listed(part: Any, layers: int) -> list[Any]:
-    if part is None or (layers == 1 and not isinstance(part, list | tuple)):
-        return [part] * layers
-    if isinstance(part, dict) or not hasattr(part, "__iter__"):
-        raise TypeError(f"backprop must return lists with one array a layer, not {type(part).__name__}.")
-    grads = list(part)
-    return grads[1:] if len(grads) == layers + 1 and grads[0] is None else grads  # Books count layers from 1.
-
-
-def _same(a: Answer, b: Answer) -> bool:
-    return all(np.array_equal(g, h) for parts in zip(a, b) for g, h in zip(*parts))
-
-
-def _first_row(point: Point) -> Point:
-    return point._replace(x=point.x[:1], d=point.d[:1])
-
-
-def _arrangements(answer: Answer, point: Point, has_bias: bool) -> Iterator[tuple[Answer, list[str]]]:
-    """The ways to read the answer as (weight_grads, bias_grads) that its sizes allow, each with what is amiss."""
-    layers = len(point.weights)
-    ways: list[tuple[Answer, list[str]]] = []
-    if len(answer) == 2:
-        ways += [(answer, []), (answer[::-1], ["The two lists are swapped: return (weight_grads, bias_grads)."])]
-    if [len(part) for part in answer] == [2] * layers:
-        text = "You returned one pair (dW, db) a layer: return two lists, ([dW1, dW2, …], [db1, db2, …])."
-        ways.append(([list(part) for part in zip(*answer)], [text]))
-    text = "The lists run from the last layer to the first: reverse them."
-    ways += [([part[::-1] for part in parts], [*muddles, text]) for parts, muddles in ways if layers > 1]
-
-    sizes = [[p.size for p in arrays] for arrays in point[: 1 + has_bias]]
-    fitting = [
-        way for way in ways if [[g is not None and g.size for g in part] for part in way[0][: len(sizes)]] == sizes
-    ]
-    for parts, muddles in fitting or ways[:1]:
-        for name, grads in zip(("weight", "bias")[: len(sizes)], parts):
-            if len(grads) != layers:
-                raise ValueError(f"backprop returned {len(grads)} {name} gradients for {layers} layers. {CONTRACT}")
-            if missing := [i + 1 for i, g in enumerate(grads) if g is None]:
-                raise ValueError(f"backprop returned None for the {name} gradient of layer {missing[0]}. {CONTRACT}")
-        yield parts, muddles
-
-
-def _revealing(model: MLP, like: Point, per_sample: bool) -> Point:
-    """A point with non-zero biases, inputs to each activation of size about 1, and a telling number of samples."""
-    rng, sizes, dtype, n = np.random.default_rng(0), model.sizes, like.x.dtype, len(like.x)
-    # The batch size is changed only if it could pass for another number, since code may have it written in.
-    if n <= 2 or n in (sizes[0], sizes[-1]) or per_sample:
-        n = next(prime for prime in (7, 11, 13, 17, 19, 23) if prime not in (sizes[0], sizes[-1]))
+def _revealing(model: MLP, like: Point, n: int) -> Point:
+    """A point with `n` samples, non-zero biases, and inputs to each activation of size about 1."""
+    # Not a seed that people use, or this could be their own data again.
+    rng, sizes, dtype = np.random.default_rng([20, 7, 1986]), model.sizes, like.x.dtype
     x = z = rng.normal(size=(n, sizes[0]))
     weights, biases = [], []
     for layer in model.layers:
@@ -271,12 +279,16 @@ def _revealing(model: MLP, like: Point, per_sample: bool) -> Point:
 
 def _clearer(first: ag.Report, second: ag.Report, samples: int) -> ag.Report:
     """The report from the user's own point, unless the revealing point shows more."""
-    point = f"a second point, with {samples} sample{'s' * (samples > 1)} and new weights and biases"
+    point = _described(samples)
+    if _is_unsure(second):
+        return _noted(first, f"At {point}, it gave too few digits to tell.")
+    if _is_unsure(first):
+        return _noted(second, f"On your own data there are too few digits to tell. The table is from {point}.")
     if first.ok and second.ok:
         rounding = [note for note in first.notes if not note.startswith("These numbers cannot show")]
         return replace(first, notes=[*rounding, f"It is also right at {point}."])
     if second.ok:  # So no mistake in the formulas is to blame, however well one fits.
-        text = "Look at what is special in your data, such as very large values, or a batch size that is written in."
+        text = "Look at what is special in your data, such as very large values, or its number of samples."
         causes = [f for f in first.findings if f.name == "saturated"] or [ag.Finding("unknown", "your data", text)]
         return replace(first, findings=causes, notes=[f"Your function is right at {point}."])
     mine, other = ({(f.name, f.where) for f in report.findings} for report in (first, second))

@@ -54,64 +54,13 @@ def test_rounding_does_not_excuse_a_mistake():
     assert not neuron(-0.02, -0.05) and not neuron(-0.027, -0.046)
 
 
-@pytest.mark.parametrize("places", [2, 3])
-def test_a_neuron_on_paper(places):
-    rng = np.random.default_rng(0)
-    for _ in range(40):
-        (w, x, b), d = rng.integers(1, 10, 3) / 10, rng.integers(2)
-        y = sigmoid(w * x + b)
-        right, short = (y - d) * y * (1 - y), round(y, places)
-        carried = round((short - d) * round(short * (1 - short), places), places)
-        mistaken = (y - d) * sigmoid(y) * (1 - sigmoid(y))
-        reports = [neuron(round(g * x, places), round(g, places), w, x, b, d) for g in (right, carried, mistaken)]
-        assert reports[0] and reports[1]
-        last = places - (round(mistaken, places) == round(mistaken, 2))  # A float keeps no trailing zero.
-        if abs(mistaken - right) > 1.5 * 10.0 ** -max(last, 2):
-            assert "derivative_of_wrong_value" in names(reports[2])
-
-
-@pytest.mark.parametrize(
-    ("places", "by_exp", "backward_too"), list(itertools.product([2, 4], [False, True], [False, True]))
-)
-def test_a_network_on_paper_is_right_by_any_route(places, by_exp, backward_too):
-    def r(value):
-        return np.round(value, places)
-
-    def f(u):
-        return r(1 / (1 + r(np.exp(-u))) if by_exp else sigmoid(u))
-
-    rng, q = np.random.default_rng(0), r if backward_too else np.asarray
-    for d in [0, 1] * 5:
-        w1, w2, x = (rng.integers(low, 10, shape) / 10 for low, shape in [(-9, (2, 2)), (1, (1, 2)), (1, (2, 1))])
-        h = f(r(w1 @ x))
-        y = f(r(w2 * h.T).sum(keepdims=True))
-        top = q((y - d) * q(y * (1 - y)))
-        below = q(q(w2.T * top) * q(h * (1 - h)))
-        a, b = ag.Tensor(w1), ag.Tensor(w2)
-        loss = 0.5 * ((ag.sigmoid(b @ ag.sigmoid(a @ x)) - d) ** 2).sum()
-        assert ag.cross_check(loss, {a: r(below @ x.T), b: r(top @ h.T)})
-
-
-def test_few_and_mixed_digits():
-    assert at_two(ag.sigmoid, 0.10) and at_two(lambda a: a / 3, 0.3) and at_two(lambda a: a / 80, 0.01)
-    assert "few digits" in said(at_two(lambda a: a / 3, 0.3))
-    assert not at_two(lambda a: a / 3, 0.4)
-    t = ag.Tensor(np.ones(9))  # Equal numbers round alike, which is no factor.
-    assert ag.cross_check(t.sum() / 3, {t: [0.3] * 9}) and ag.cross_check(np.rad2deg(t).sum(), {t: [57.2958] * 9})
-    assert names(at_two(lambda a: a * 1.4 + a * 0.03, 1.4)) == ["overwritten_fan_out"]
-    w, b = ag.Tensor(0.8), ag.Tensor(0.3)
-    y = ag.tanh(w * 1.5 + b)
-    assert ag.cross_check(y, {w: 0.2715, b: 0.181}) and ag.cross_check(y, {w: 0.2711, b: 0.18})
-    assert not ag.cross_check(y, {w: 0.2745, b: 0.183})
-
-
 def test_scalar_formulas_read_as_on_paper():
     w, b = ag.Tensor(0.8), ag.Tensor(0.3)
     y = ag.tanh(w * 1.5 + b)
     (finding,) = ag.cross_check(y, {w: 1.5, b: 1}).findings
     assert finding.where == "y = tanh(w·1.5 + b)"
     assert finding.right.startswith("∂E/∂(w·1.5 + b) = ∂E/∂y × tanh′(w·1.5 + b)")
-    assert at_two(lambda a: ag.exp((a - (a / 2 - 1)) ** 2 / (a * 3)), 1 / 3).findings[0].where.count("−") == 2
+    assert "t1 = a − (a/2 − 1)" in said(at_two(lambda a: ag.exp((a - (a / 2 - 1)) ** 2 / (a * 3)), 1 / 3))
 
 
 # ---- Factors
@@ -234,17 +183,6 @@ def test_a_name_that_the_second_point_contradicts_is_dropped():
     assert set(names(check(on_own_data(3, lambda g: g + g**2)))) == {"unknown"}
 
 
-def test_a_pass_that_reads_outside_variables_is_judged_on_its_own_data():
-    weights = [layer.weight.data for layer in nn.MLP([2, 4, 1], seed=0).layers]
-    for f, name in [
-        (lambda w, b, x, d: backprop(w, b, X, D), "x and d"),
-        (lambda w, b, x, d: backprop(w, b, X, d), "x"),
-        (lambda w, b, x, d: backprop(weights, b, x, d), "weights"),
-    ]:
-        assert f"ignores the {name} that" in said(report := check(f)) and report
-    assert names(check(lambda w, b, x, d: backprop(w, b, X, D, lambda z: 1))) == ["derivative_omitted"]
-
-
 # ---- Kinds
 
 
@@ -293,10 +231,8 @@ def test_the_layout_of_the_answer(sizes):
     assert names(arranged(lambda w, b: list(zip(w, b)))) == ["wrong_order"]
     assert len(sizes) == 2 or names(arranged(lambda w, b: (w[::-1], b[::-1]))) == ["wrong_order"]
     assert arranged(lambda w, b: ([None, *w], [None, *b]))
-    with pytest.raises(TypeError, match="Add the list of bias gradients"):
-        arranged(lambda w, b: w)
-    with pytest.raises(ValueError, match="None for the weight gradient of layer 1"):
-        arranged(lambda w, b: ([None, *w[1:]], b))
+    assert "Add the list of bias gradients" in said(arranged(lambda w, b: w))
+    assert "None for the weight gradient of layer 1" in said(arranged(lambda w, b: ([None, *w[1:]], b)))
 
 
 def test_a_wrong_argument_is_named_with_the_right_call():

@@ -117,8 +117,7 @@ def test_a_swapped_pair_is_pointed_out_and_errors_say_what_is_expected():
     assert nn.check_backprop(
         model, x, d, nn.squared_error, lambda w, b, x, d: right(w, b, x[None], d[None]), per_sample=True
     )
-    with pytest.raises(TypeError, match="must return a pair"):
-        nn.check_backprop(model, x, d, nn.squared_error, lambda *a: None)
+    assert "must return a pair" in str(nn.check_backprop(model, x, d, nn.squared_error, lambda *a: None))
 
 
 def test_any_graph():
