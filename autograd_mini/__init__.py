@@ -18,7 +18,18 @@ from .tensor import Record, Tensor, no_grad, scope, tape, update
 from .transforms import elementwise_grad, grad, gradients, hessian, jacobian, jvp, value_and_grad, vjp
 
 if TYPE_CHECKING:
-    from .check import Edit, Finding, Report, cross_check, gradcheck, numerical_grad
+    from .check import (
+        Edit,
+        Finding,
+        Report,
+        check_function,
+        check_layer,
+        check_script,
+        check_step,
+        cross_check,
+        gradcheck,
+        numerical_grad,
+    )
     from .jit import CallablePackage
     from .viz import Drawing, Explanation, draw, explain
 
@@ -38,6 +49,10 @@ __all__ = [
     "Record",
     "Report",
     "Tensor",
+    "check_function",
+    "check_layer",
+    "check_script",
+    "check_step",
     "cross_check",
     "draw",
     "elementwise_grad",
@@ -64,7 +79,18 @@ __all__ += ops.__all__
 
 # Loaded on first use, so that importing the package stays quick.
 _ROOMS = {
-    "check": ("Edit", "Finding", "Report", "cross_check", "gradcheck", "numerical_grad"),
+    "check": (
+        "Edit",
+        "Finding",
+        "Report",
+        "check_function",
+        "check_layer",
+        "check_script",
+        "check_step",
+        "cross_check",
+        "gradcheck",
+        "numerical_grad",
+    ),
     "viz": ("Drawing", "Explanation", "draw", "explain"),
 }
 

@@ -19,6 +19,7 @@ MOST_SUSPECTS_SHOWN = 3
 CANNOT_TELL = "cannot tell"
 COLOURS = {"wrong": "#d1342f", "inherited": "#b7791f", "right": "#23884a"}
 UNLISTED = {"wrong_derivative", "wrong_output_delta", "zero_gradient", "not_a_gradient", "saturated", "bias_left_out"}
+UNLISTED |= {"held_constant", "ignored_argument", "batch_size"}
 GIVE_NOTHING_AWAY = ("crash", "cannot_tell")  # Findings that say why there is no verdict, and hold no part of a fix.
 
 
@@ -233,9 +234,8 @@ def checked_reveal(reveal: Reveal) -> Reveal:
 def place(file: str, line: int) -> str:
     """A line as its author knows it: "net.py, line 17", or "Cell In[3], line 17" in a notebook."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    cell = (
-        shell.compile.format_code_name(file) if hasattr(getattr(shell, "compile", None), "format_code_name") else None
-    )  # type: ignore[union-attr]
+    name_of_cell = getattr(getattr(shell, "compile", None), "format_code_name", None)
+    cell = name_of_cell(file) if name_of_cell else None
     return f"{' '.join(cell) if cell else os.path.basename(file)}, line {line}"
 
 

@@ -1,0 +1,1 @@
+"""The shapes in which people write a backward pass. Each gives a loss and gradients for a state."""

@@ -1,0 +1,144 @@
+"""Run a script until its training loop is found."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import os
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from ...report import listed
+from ..run.bench import isolated
+from ..run.probe import Allowances, Instrument, Probe, TooSlow, call
+from ..run.quiet import guarded
+from ..run.source import lines_of
+from ..run.state import Path, is_users_file
+from .script import Loop, Script, Turn
+
+LONGEST_SET_UP = 120.0  # Seconds.
+
+
+class NoTrainingLoop(Exception):
+    """The script, the loss and the rate do not fit together."""
+
+
+class Found(BaseException):
+    """Stops the script. It is not an Exception, so that the script does not catch it."""
+
+
+class Announce(Instrument):
+    """Makes each loop tell the probe of its turns and of its end."""
+
+    def visit_For(self, node: Loop) -> Any:
+        super().visit_For(node)
+        begun, ended = (ast.Expr(call("loop", ast.Constant(node.lineno), ast.Constant(flag))) for flag in (False, True))
+        node.body.insert(0, ast.copy_location(begun, node))
+        return [node, ast.copy_location(ended, node)]
+
+
+class Finder(Probe):
+    """The training loop is the first whose first two turns both update a parameter that the loss depends on.
+
+    An inner loop gets that far before the loop around it. One that updates a layer a turn never does.
+    """
+
+    def __init__(self, script: Script, tree: ast.Module) -> None:
+        super().__init__()
+        loops = (node for node in ast.walk(tree) if isinstance(node, Loop))
+        self._loops = {loop.lineno: loop for loop in loops if script.line in (None, loop.lineno)}
+        if not self._loops:
+            where = "" if script.line is None else f" that starts on line {script.line}"
+            raise NoTrainingLoop(f"The script has no for or while loop{where}. For a function, use ag.check_step.")
+        self._script, self._turns = script, Counter[int]()
+        self._begun: dict[int, Turn] = {}
+        self._wanted = {*_variables(script.loss), *_variables(str(script.lr))} - {*vars(builtins)}
+        self.unknown = set(self._wanted)  # The names that no loop has had.
+        self.found: Turn | None = None
+        self.idle: Turn | None = None  # It works out the loss and reads the rate, but updates nothing.
+
+    def loop(self, line: int, has_ended: bool) -> None:
+        self._turns[line] += not has_ended
+        if self._turns[line] == 1 and not has_ended and line in self._loops:
+            frame, loop = sys._getframe(1), self._loops[line]
+            unknown = self._wanted - {*frame.f_globals, *frame.f_locals, *_variables(loop)}
+            self.unknown &= unknown
+            if not unknown:
+                self._begun[line] = Turn(self._script, loop, frame)
+        elif first := self._begun.pop(line, None):
+            moved = _moved(first)
+            again = moved if has_ended or not moved else _moved(Turn(self._script, first.loop, sys._getframe(1)))
+            if first.is_sure or any(np.any(mask & again[path]) for path, mask in moved.items() if path in again):
+                self.found = first
+                raise Found
+            if not moved and _variables(first.loop) >= self._wanted and first.making_the_loss():
+                self.idle = self.idle or first
+
+    def crashed_in(self) -> Turn | None:
+        """Of the loops that were in their first turn, the innermost that has the loss and the rate, or the outermost."""
+        turns = list(self._begun.values())
+        whole = [t for t in turns if t.making_the_loss() and _variables(t.loop) >= _variables(str(self._script.lr))]
+        return whole[-1] if whole else next(iter(turns), None)
+
+
+def _moved(turn: Turn) -> dict[Path, Any]:
+    with turn.bench.opened():
+        try:
+            return turn.moved(turn.bench.original)
+        except Exception:
+            return {}
+
+
+def _variables(code: str | ast.AST) -> set[str]:
+    tree = ast.parse(code, mode="eval") if isinstance(code, str) else code
+    names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+    own = {node.id for node in names if isinstance(node.ctx, ast.Store) and isinstance(code, str)}
+    return {node.id for node in names} - own
+
+
+def training_turn(script: Script) -> Turn:
+    """The first turn of the training loop. What the script raises before it gets there is raised here."""
+    text = "\n".join(line or "" for line in lines_of(script.file))
+    finder = Finder(script, ast.parse(text, script.file))
+    tree = ast.fix_missing_locations(Announce(Allowances(), {}).visit(ast.parse(text)))
+    code = compile(tree, script.file, "exec", dont_inherit=True)
+    finder.deadline = time.perf_counter() + LONGEST_SET_UP
+    with isolated(finder), guarded():
+        try:
+            exec(code, {"__name__": "__main__", "__file__": script.file})
+        except (Found, SystemExit):
+            pass
+        except (Exception, TooSlow):
+            if not (turn := finder.idle or finder.crashed_in()):
+                raise
+            return turn
+    if turn := finder.found or finder.idle:
+        return turn
+    if finder.unknown:
+        raise NoTrainingLoop(f"No loop that the script runs has a variable named {listed(sorted(finder.unknown))}.")
+    raise NoTrainingLoop(
+        f"No loop was found whose turn works out {script.loss} and then updates something that it depends on. "
+        "The loss must be that of the parameters before their update. You can name the loop by its line, with line=."
+    )
+
+
+@contextmanager
+def as_if_run_by_python(file: str) -> Iterator[None]:
+    """The script finds its neighbours, and the next script does not find them in `sys.modules`."""
+    path, arguments, modules, folder = list(sys.path), sys.argv, set(sys.modules), os.getcwd()
+    sys.path.insert(0, os.path.dirname(os.path.abspath(file)))
+    sys.argv = [file]
+    try:
+        yield
+    finally:
+        sys.path[:], sys.argv = path, arguments
+        os.chdir(folder)
+        for name in set(sys.modules) - modules:
+            if is_users_file(getattr(sys.modules[name], "__file__", None) or "<frozen"):
+                del sys.modules[name]

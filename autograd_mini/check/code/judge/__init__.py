@@ -1,0 +1,1 @@
+"""Decide whether gradients are right, from finite differences of the loss."""

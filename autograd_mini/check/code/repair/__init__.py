@@ -1,0 +1,1 @@
+"""Look for a small edit with which every gradient is right."""

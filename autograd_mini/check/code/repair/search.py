@@ -1,0 +1,371 @@
+"""The search: cheap edits at likely sites first, and a second edit on top of one that mends a part."""
+
+from __future__ import annotations
+
+import ast
+import heapq
+import time
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
+from types import CodeType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..forms.form import Form
+from ..judge.exam import FAILURES, Exam, wrong_in
+from ..run.bench import Bench, Program
+from ..run.source import Piece
+from ..run.state import Path, Snapshot, leaves
+from . import additions, statements, swaps
+from .scope import Rewrite, Scope
+from .statements import Change
+from .survey import Forward, Survey, code_for, evaluating, fed_by, hooked
+
+Rule = Callable[[Scope, ast.expr], Iterator[Rewrite]]
+Line = tuple[str, int]
+
+# To take a slip out costs less than to add something that cancels it.
+RULES: dict[Rule, float] = {
+    swaps.less: 0.9,
+    swaps.other_variable: 1,
+    swaps.other_variable_throughout: 1,
+    swaps.other_operator: 1,
+    swaps.other_constant: 1,
+    swaps.transposed: 1.1,
+    swaps.other_function: 1.2,
+    swaps.size_for_constant: 1.2,
+    swaps.other_axes: 1.3,
+    swaps.two_variables: 1.3,
+    swaps.other_product: 1.4,
+    swaps.other_range: 1.4,
+    swaps.other_index: 1.5,
+    swaps.negated: 1.5,
+    additions.scaled: 1.6,
+    additions.other_derivative: 1.7,
+    additions.with_derivative: 1.8,
+    additions.with_term: 1.9,
+    additions.reduced: 2,
+    additions.softmax_jacobian: 2,
+    additions.with_factor: 2.1,
+    additions.wrapped_in: 2.2,
+    additions.scaled_further: 2.3,
+    swaps.any_variable: 2.3,
+    additions.other_phrase: 2.4,
+    additions.with_penalty: 2.5,
+    additions.normalisation_terms: 2.6,
+    additions.with_product: 3.2,
+}
+STATEMENT_RULES = {statements.other_assignment: 1.05, statements.another_update: 1.5, statements.other_target: 2.2}
+REARRANGING, REARRANGING_AN_UPDATE = 2.3, 1.25
+MOST_EDITS = 6
+MOST_BRANCHES = 2  # Ways of mending the same gradients that are followed further.
+MOST_CONFIRMED = 12  # At one cost.
+
+
+class Applied(NamedTuple):
+    line: Line
+    kind: str
+    reason: str
+
+
+@dataclass(eq=False)
+class Version:
+    """A program, and the edits that made it. `wrong` is None while it does not run."""
+
+    program: Program
+    wrong: frozenset[Path] | None
+    applied: tuple[Applied, ...] = ()
+    scopes: dict[int, Scope] = field(default_factory=dict)
+    failed: set[Hashable] = field(default_factory=set)  # Sites, with values there that have been seen not to help.
+
+
+class OutOfTime(Exception):
+    """The search has used its budget."""
+
+
+class Search:
+    """`exam` is None if the program does not run. The first edit that makes it run then supplies the truth."""
+
+    def __init__(self, bench: Bench, form: Form, program: Program, exam: Exam | None, point: Snapshot) -> None:
+        self.bench, self.form, self.program, self.exam, self.point = bench, form, program, exam, point
+        self.only_constants = False
+        self.tried, self.was_resized = 0, False
+        self.penalties: dict[Line, float] = {}  # For the sites of the program as it was written. Less is likelier.
+        self.nearest: dict[Line, float] = {}  # The least error that an edit on each line has left.
+        self._jobs: list[tuple[float, int, Callable[[], None]]] = []
+        self._order, self._cost = count(), 0.0
+        self._found: list[Version] = []
+        self._branches: dict[object, int] = {}
+        self._forward: dict[tuple[Version, int], bool] = {}
+
+    def run(self, seconds: float, show: Callable[[int], None]) -> Version | None:
+        """The simplest version that is right at every point and size. It raises OutOfTime, or finds there is none."""
+        self._deadline, self._show = time.perf_counter() + seconds, show
+        wrong = self.exam and wrong_in(self.exam.marks(self.program, self.point))
+        self._open(Version(self.program, wrong))
+        while self._jobs:
+            self._cost, _, job = heapq.heappop(self._jobs)
+            with suppress(OutOfTime) if self._found else suppress(), self.bench.patience(self._patience()):
+                job()
+            if self._found and (
+                not self._jobs or self._jobs[0][0] > self._cost or time.perf_counter() > self._deadline
+            ):
+                if best := self._confirmed():
+                    return best
+                self._found.clear()
+        return None
+
+    def _patience(self) -> float:
+        return 0.1 + 30 * self.exam.seconds if self.exam else 1.0
+
+    def _tick(self) -> None:
+        self._show(self.tried)
+        if time.perf_counter() > self._deadline:
+            raise OutOfTime
+
+    def _later(self, cost: float, job: Callable[..., None], *args: Any) -> None:
+        heapq.heappush(self._jobs, (round(cost, 6), next(self._order), partial(job, *args)))
+
+    def _open(self, version: Version) -> None:
+        """Find where a version may be edited, and queue the edits."""
+        program, base = version.program, self._cost / 4 + 0.3 * len(version.applied)
+        survey = Survey(self.bench, program, lambda: self.bench.run(program, self.point, self.form.attempt))
+        statements_seen: set[ast.AST] = set()
+        for number, penalty, feeds in self._likely_sites(version, survey):
+            piece, site = program.sites[number]
+            if not version.applied:
+                line = piece.unit.file, piece.line(site.node)
+                self.penalties[line] = min(penalty, self.penalties.get(line, penalty))
+            for rule, cost in RULES.items():
+                if not self.only_constants or rule in (swaps.size_for_constant, swaps.other_constant):
+                    self._later(base + penalty + cost, self._rewrite, version, survey, number, rule)
+            if self.only_constants:
+                continue
+            for change, cost in STATEMENT_RULES.items():
+                is_anywhere = change is statements.another_update
+                self._later(base + penalty * (not is_anywhere) + cost, self._restate, version, survey, number, change)
+            is_update = bool(
+                feeds and version.wrong and feeds - version.wrong and feeds & version.wrong
+            ) and _is_update(site.statement)
+            for statement in ast.walk(piece.unit.body(piece.tree)):
+                is_inside = isinstance(statement, ast.stmt) and statement is not piece.unit.body(piece.tree)
+                if (
+                    is_inside
+                    and (statement, is_update) not in statements_seen
+                    and site.statement in ast.walk(statement)
+                ):
+                    statements_seen.add((statement, is_update))  # type: ignore[arg-type]
+                    cost = REARRANGING_AN_UPDATE if is_update else REARRANGING + penalty / 2
+                    changes = statements.rearranged(piece, statement, is_update)  # type: ignore[arg-type]
+                    if self.bench.callees.allow_all(statement, piece.unit.function):
+                        self._later(base + cost, self._try_changes, version, piece, statement, changes)
+
+    def _likely_sites(self, version: Version, survey: Survey) -> Iterator[tuple[int, float, frozenset[Path] | None]]:
+        if version.wrong is None or self.exam is None:  # Backwards from the crash.
+            latest = sorted(survey.numbers, key=survey.tally.latest.__getitem__, reverse=True)
+            lines = list(dict.fromkeys(version.program.sites[number][1].statement for number in latest))
+            for number in latest:
+                yield number, min(0.5 * lines.index(version.program.sites[number][1].statement) ** 0.5, 2), None
+            return
+        for number in survey.numbers:
+            self._tick()
+            try:
+                with self.bench.patience(self._patience()):
+                    feeds = fed_by(self.exam, version.program, self.point, number, survey.as_written(number))
+            except (Forward, *FAILURES):
+                continue
+            if feeds is None or not feeds:
+                yield number, 0.9 if feeds is None else 0.7, feeds
+            elif feeds <= version.wrong:
+                yield number, 0.5 * (feeds != version.wrong), feeds
+            else:  # A slip in one turn of a loop, or one that a later line hides, spoils only a part of what it feeds.
+                yield number, 0.6 if feeds > version.wrong else 1.2 if feeds & version.wrong else 3, feeds
+
+    def _scope(self, version: Version, survey: Survey, number: int) -> Scope:
+        if number not in version.scopes:
+            parameters = self.exam.parameters(self.point) if self.exam else {}
+            lengths = {n for x in leaves(self.point.state).values() for n in np.shape(x)}
+            batch = lengths - {n for x in parameters.values() for n in x.shape}
+            scope = Scope(*version.program.sites[number], survey.samples(number), self.bench.callees, batch)
+            gradients = self.exam.answer(version.program, self.point).gradients if self.exam and version.wrong else {}
+            idle = [parameters[path] for path, g in gradients.items() if g is not None and not np.any(g)]
+            scope.never_updated = (
+                scope.where(lambda x: any(isinstance(x, float | np.ndarray) and np.array_equal(x, p) for p in idle))
+                if idle
+                else []
+            )
+            version.scopes[number] = scope
+        return version.scopes[number]
+
+    def _rewrite(self, version: Version, survey: Survey, number: int, rule: Rule) -> None:
+        scope = self._scope(version, survey, number)
+        piece, site = scope.piece, scope.site
+        is_sampled_fully = len(scope.samples) == survey.tally.counts[number]
+        for node in scope.nodes:
+            if self.only_constants and not isinstance(node, ast.Constant):
+                continue
+            for text, kind, reason in _surviving(rule(scope, node)):
+                self._tick()
+                splice = scope.splice(node, text)
+                try:
+                    code = code_for(scope.site_with(splice), site, version.program.allowances)
+                    values = _fingerprint(code, scope)
+                except FAILURES:
+                    continue
+                if values is not None and (number, values) in version.failed:
+                    continue
+                with hooked(self.bench, {number}, evaluating(code)):
+                    wrong, error = self._outcome(version.program)
+                applied = Applied((piece.unit.file, piece.line(node)), kind, reason)
+                if self._helps(version, wrong, error, applied.line):
+                    if version.wrong is not None or not self._is_forward(version, number, piece, splice, code):
+                        self._follow(version, version.program.edited(piece, [splice]), applied)
+                elif is_sampled_fully or len(scope.samples) > 2:
+                    version.failed.add((number, values))
+
+    def _is_forward(self, version: Version, number: int, piece: Piece, splice: Any, code: CodeType) -> bool:
+        """Of a site of a program that runs only with this edit there."""
+        if (version, number) not in self._forward:
+            exam = self.exam or self._first_exam(version.program.edited(piece, [splice]))
+            try:
+                if exam is None:
+                    return True
+                fed_by(exam, version.program, exam.near, number, evaluating(code))
+            except (Forward, *FAILURES):
+                self._forward[version, number] = True
+            else:
+                self._forward[version, number], self.exam, self.point = False, exam, exam.points[-1]
+        return self._forward[version, number]
+
+    def _first_exam(self, program: Program) -> Exam | None:
+        try:
+            exam = Exam(self.bench, self.form, program)
+            for point in exam.points:
+                exam.truth(point)
+        except FAILURES:
+            return None
+        return exam
+
+    def _restate(
+        self, version: Version, survey: Survey, number: int, rule: Callable[[Scope], Iterator[Change]]
+    ) -> None:
+        scope = self._scope(version, survey, number)
+        self._try_changes(version, scope.piece, scope.site.statement, rule(scope))
+
+    def _try_changes(self, version: Version, piece: Piece, statement: ast.stmt, changes: Iterator[Change]) -> None:
+        for splices, kind, reason in _surviving(changes) if self.exam else ():
+            self._tick()
+            program = version.program.edited(piece, splices)
+            applied = Applied((piece.unit.file, piece.line(statement)), kind, reason)
+            if self._helps(version, *self._outcome(program), applied.line):
+                self._follow(version, program, applied)
+
+    def _outcome(self, program: Program) -> tuple[frozenset[Path] | None, float]:
+        """Which gradients are wrong, and by how much in all. With no exam yet, it is enough that the program runs."""
+        self.tried += 1
+        try:
+            if self.exam is None:
+                self.bench.run(program, self.point, self.form.attempt)
+                return frozenset(), np.inf
+            answer = self.exam.answer(program, self.point)
+        except FAILURES:
+            return None, np.inf
+        if not self.exam.keeps_own_loss(answer, self.point):
+            return None, np.inf
+        marks = self.exam.marked(answer, self.point)
+        return wrong_in(marks), sum(min(mark.error, 2) for mark in marks.values() if mark.verdict == "wrong")
+
+    def _helps(self, version: Version, wrong: frozenset[Path] | None, error: float, line: Line) -> bool:
+        if not version.applied:
+            self.nearest[line] = min(error, self.nearest.get(line, np.inf))
+        return wrong is not None and (version.wrong is None or wrong < version.wrong)
+
+    def _follow(self, version: Version, program: Program, applied: Applied) -> None:
+        """Try the edit as it would be written, at the user's point too, and keep it if it still helps."""
+        assert self.exam is not None
+        wrong = frozenset().union(
+            *(self.exam.wrong_at(program, point) for point in dict.fromkeys([self.point, *self.exam.points]))
+        )
+        new = Version(program, wrong, (*version.applied, applied))
+        if not wrong:
+            self._found += [new] * (len(self._found) < MOST_CONFIRMED)
+        elif len(new.applied) < MOST_EDITS and (version.wrong is None or not version.wrong <= wrong):
+            self._branches[wrong] = self._branches.get(wrong, 0) + 1
+            if self._branches[wrong] <= MOST_BRANCHES:
+                self._later(self._cost + 0.15 + 0.5 * (self._branches[wrong] > 1), self._open, new)
+
+    def _confirmed(self) -> Version | None:
+        """The best of the versions found that is also right at other sizes."""
+        exam = self.exam
+        assert exam is not None
+
+        def growth(version: Version) -> tuple[int, int]:
+            edits = version.program.edits_since(self.program)
+            return len(version.applied), sum(len(edit.new) - len(edit.old) for edit in edits)
+
+        found = sorted(self._found, key=growth)
+        with self.bench.patience(10 * self._patience()):
+            for program in [
+                *[self.program] * (exam.program is self.program),
+                *(version.program for version in found[:4]),
+            ]:
+                resizings = exam.resizings(program)
+            resizings = [r for r in resizings if not self.form.has_sizes_written_in(r.old)]
+            holding = [
+                v for v in found if all(any(not exam.wrong_at(v.program, way) for way in r.ways) for r in resizings)
+            ]
+            settings = list(exam.with_other_settings()) if holding[1:] else []
+            self.was_resized = bool(resizings)
+            return min(
+                holding, key=lambda v: sum(bool(exam.wrong_at(v.program, point)) for point in settings), default=None
+            )
+
+    def suspects(self) -> list[Line]:
+        """The lines that feed wrong gradients only, or failing those any that feed them. Near misses come first."""
+        lines = [line for line, penalty in self.penalties.items() if penalty <= 0.5] or list(self.penalties)
+        return sorted(
+            lines, key=lambda line: (self.penalties[line], round(self.nearest.get(line, np.inf), 2), -line[1])
+        )
+
+
+def _is_update(statement: ast.AST) -> bool:
+    value = getattr(statement, "value", None)
+    return isinstance(statement, ast.AugAssign) or isinstance(getattr(value, "op", None), ast.Add | ast.Sub)
+
+
+def _surviving(proposals: Iterator[Any]) -> Iterator[Any]:
+    """A rule works on the user's values, which may be anything. Where it trips over one, it has no more to offer."""
+    with suppress(TypeError, ValueError, IndexError, AttributeError, SyntaxError, ArithmeticError):
+        yield from proposals
+
+
+def _fingerprint(code: CodeType, scope: Scope) -> Hashable:
+    """What an expression gives in the samples, so that equal edits are run once. None if that cannot be known."""
+    parts = []
+    for sample in scope.samples:
+        try:
+            value = eval(code, sample)
+        except ValueError as error:
+            if "read-only" in str(error):
+                return None
+            raise
+        if not isinstance(value, np.ndarray | np.number | float | int | list | slice | range | tuple):
+            return None
+        is_plain = isinstance(value, np.ndarray) and value.dtype != object
+        if is_plain and not value.flags.writeable and value.base is None and scope.site.role != "index":
+            parts.append(id(value))  # The variable itself, which a later line may change in place.
+        elif is_plain:
+            parts.append(hash((value.shape, value.dtype.kind, (value.astype(np.float32) + 0).tobytes())))
+        elif (
+            (isinstance(value, list | tuple)
+            and any(isinstance(x, np.ndarray) for x in value))
+            or scope.site.role == "target"
+        ):
+            return None
+        else:
+            parts.append(hash(repr(value)))
+    return tuple(parts)

@@ -1,0 +1,171 @@
+"""Edits of whole statements: how one assigns, where it stands, and whether it is there at all."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from ..run.source import Piece, Splice, definitions
+from .scope import Scope, is_real, sort_of
+from .swaps import SIGN, SYMBOLS
+
+ADDED_UP = "overwritten_fan_out", "A value that is used more than once gets the sum of its gradients."
+UPDATED = (
+    "updated_weights",
+    "δ must go back through the weights as they were in the forward pass, so the update comes later.",
+)
+
+
+class Change(NamedTuple):
+    splices: list[Splice]
+    kind: str = "unknown"
+    reason: str = ""
+
+
+Changes = Iterator[Change]
+
+
+def _target(statement: ast.AST) -> ast.expr | None:
+    targets = getattr(statement, "targets", [getattr(statement, "target", None)])
+    return targets[0] if isinstance(statement, ast.Assign | ast.AugAssign) and len(targets) == 1 else None
+
+
+def other_assignment(s: Scope) -> Changes:
+    statement, piece = s.site.statement, s.piece
+    if (target := _target(statement)) is None or s.site.node is not getattr(statement, "value", None):
+        return
+    own = SYMBOLS.get(type(statement.op), "") if isinstance(statement, ast.AugAssign) else ""
+    start = piece.span(target)[1]
+    end = piece.text.index("=", start) + 1
+    if s.value(piece.of(target)) is not None:
+        for symbol in (x for x in ("+", "", "-", "*", "/") if x != own):
+            kind = SIGN if {own, symbol} == {"+", "-"} else ADDED_UP if (own, symbol) == ("", "+") else ()
+            yield Change([Splice(start, end, f" {symbol}=")], *kind)
+    if own and isinstance(s.value(piece.of(target)), np.ndarray):  # In place, it also changes the array's other names.
+        yield Change(
+            [Splice(*piece.span(statement), f"{piece.of(target)} = {piece.of(target)} {own} {s.of(s.site.node)}")]
+        )
+    if isinstance(target, ast.Subscript) and s.np and ":" not in piece.of(target.slice):
+        text = f"{s.np}.add.at({piece.of(target.value)}, {s.of(target.slice)}, {piece.of(s.site.node)})"
+        yield Change(
+            [Splice(*piece.span(statement), text)], "overwritten_fan_out", "An index that comes twice must add twice."
+        )
+
+
+def other_target(s: Scope) -> Changes:
+    statement, piece = s.site.statement, s.piece
+    target = statement.target if isinstance(statement, ast.For) else _target(statement)
+    if isinstance(target, ast.Tuple):
+        for a, b in combinations(target.elts, 2):
+            yield Change([Splice(*piece.span(a), piece.of(b)), Splice(*piece.span(b), piece.of(a))])
+    elif isinstance(target, ast.Name | ast.Attribute) and is_real(value := s.value(s.site.node)):
+        yield from (Change([Splice(*piece.span(target), text)]) for text in s.alike(value))
+
+
+def another_update(s: Scope) -> Changes:
+    """A copy of an update, for a parameter that has none."""
+    statement, piece = s.site.statement, s.piece
+    if (
+        (target := _target(statement)) is None
+        or not isinstance(statement, ast.stmt)
+        or not _stands_alone(piece, statement)
+    ):
+        return
+    own = [term for term in s.names_in(s.site.node) if piece.of(term) == piece.of(target)]
+    others = [
+        t for t in s.names_in(s.site.node) if t not in own and sort_of(s.value(t)) == sort_of(s.value(piece.of(target)))
+    ]
+    if not own and not isinstance(statement, ast.AugAssign):
+        return
+    start, end = piece.row_span(statement)
+    for parameter in (text for text in s.where(is_real) if text in s.never_updated):
+        for old, gradient in (
+            (old, text) for old in others for text in s.alike(s.value(parameter)) if text != parameter
+        ):
+            text = s.changed(statement, {target: parameter, **dict.fromkeys(own, parameter), old: gradient})  # type: ignore[arg-type]
+            line = piece.text[start : piece.span(statement)[0]] + text
+            yield Change([Splice(end, end, f"\n{line}")], "zero_gradient", f"{parameter} was never updated.")
+
+
+def _stands_alone(piece: Piece, statement: ast.stmt) -> bool:
+    (start, end), (low, high) = piece.row_span(statement), piece.span(statement)
+    return (
+        not piece.text[start:low].strip()
+        and piece.text[high:end].strip()[:1] in ("", "#")
+        and not definitions(statement)
+    )
+
+
+def _written(statement: ast.stmt) -> set[str]:
+    """The last names of what a statement assigns to: "W" for `self.W[i] -= …`."""
+    found = set()
+    for node in ast.walk(statement):
+        if isinstance(getattr(node, "ctx", None), ast.Store):
+            while isinstance(node, ast.Subscript):
+                node = node.value
+            found.add(getattr(node, "attr", getattr(node, "id", "")))
+    return found
+
+
+def _mentioned(statement: ast.stmt) -> set[str]:
+    return {getattr(node, "attr", getattr(node, "id", "")) for node in ast.walk(statement)} - {""}
+
+
+def rearranged(piece: Piece, statement: ast.stmt, is_update: bool) -> Changes:
+    """The statement removed, moved past one that it has to do with, or moved into or out of a loop."""
+    owner, block = next(
+        (node, block)
+        for node in ast.walk(piece.tree)
+        for block in (getattr(node, name, None) for name in ("body", "orelse"))
+        if isinstance(block, list) and statement in block
+    )
+    if not _stands_alone(piece, statement) or len(block) == 1 or isinstance(statement, ast.Return):
+        return
+    start, end = piece.row_span(statement)
+    removal, k, written = Splice(start, end, ""), block.index(statement), _written(statement)
+
+    def beside(other: ast.stmt, is_after: bool, *kind: str) -> Change:
+        rows = piece.text[start:end].split("\n")
+        margin = piece.rows[other.lineno - 1][: other.col_offset]
+        text = "\n".join(margin + row[statement.col_offset :] for row in rows)
+        at = piece.row_span(other)[is_after]
+        return Change([removal, Splice(at, at, f"\n{text}" if is_after else f"{text}\n")], *kind)
+
+    def is_related(other: ast.stmt) -> bool:
+        return (
+            not written
+            or isinstance(other, ast.Expr)
+            or bool(written & _mentioned(other) or _written(other) & _mentioned(statement))
+        )
+
+    yield Change([removal])
+    yield from (
+        beside(other, True, *UPDATED * is_update)
+        for other in block[k + 1 :]
+        if is_related(other) and not isinstance(other, ast.Return)
+    )
+    yield from (beside(other, False) for other in reversed(block[:k]) if is_related(other))
+    if isinstance(owner, ast.For | ast.While | ast.If) and owner in ast.walk(piece.unit.body(piece.tree)):
+        yield beside(owner, False)
+        if k < len(block) - 1:
+            yield beside(owner, True)
+        else:
+            yield Change(
+                [
+                    Splice(
+                        start,
+                        end,
+                        "\n".join(
+                            row[statement.col_offset - owner.col_offset :] for row in piece.text[start:end].split("\n")
+                        ),
+                    )
+                ]
+            )
+    if k and isinstance(loop := block[k - 1], ast.For | ast.While):
+        yield beside(loop.body[-1], True)
+    for loop in (other for other in block[k + 1 :] if isinstance(other, ast.For | ast.While) and is_related(other)):
+        yield beside(loop.body[0], False)

@@ -1,0 +1,1 @@
+"""Run other people's code many times, edited or not, and leave no trace of it."""
