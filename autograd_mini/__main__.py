@@ -1,16 +1,20 @@
-"""The command: `autograd-mini "tanh(w*x + b)" w=0.8 x=1.5 b=0.3 -o steps.html`."""
+"""The command: `autograd-mini "tanh(w*x + b)" w=0.8 x=1.5 b=0.3 -o steps.html`, and `autograd-mini check FILE`."""
 
 from __future__ import annotations
 
 import argparse
 import io
+import json
 import re
 import sys
 import textwrap
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from . import Tensor, __version__
+from .check import check_script
+from .check.code.verdict import SECONDS
 from .viz import draw, explain
 from .viz.drawing import FORMATS, checked_path
 from .viz.expression import FUNCTIONS, Calculator
@@ -19,6 +23,13 @@ EXAMPLES = """examples:
   autograd-mini "tanh(w*x + b)" w=0.8 x=1.5 b=0.3 -o steps.html
   autograd-mini "c = a + b; d = b + 1; e = c*d" a=2 b=1 --wrt b
   autograd-mini "sum(sigmoid(W @ x)^2)" "W=[[1, 2], [3, 4]]" "x=[0.5, -1]" -o graph.svg
+
+To check the backpropagation in a script, see: autograd-mini check --help
+"""
+CHECK_EXAMPLE = """example:
+  autograd-mini check xor.py --loss "0.5 * (error**2).sum()" --lr alpha
+
+The status is 0 if every gradient is right, and 1 if one is wrong or cannot be judged.
 """
 
 
@@ -50,14 +61,41 @@ def _parser() -> Parser:
     return parser
 
 
+def _check_parser() -> Parser:
+    parser = Parser(
+        prog="autograd-mini check",
+        description="Run a script up to its training loop, check one update, and look for an edit that repairs it.",
+        epilog=CHECK_EXAMPLE,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("file", help="a Python script with a training loop; it is not changed")
+    parser.add_argument("--loss", metavar="FORMULA", help="what training should lower, in the script's own variables")
+    parser.add_argument(
+        "--lr", metavar="RATE", help="the learning rate: its variable, or a number (1 if there is none)"
+    )
+    parser.add_argument("--params", metavar="W,b", help="the parameters, if data is taken for one")
+    parser.add_argument("--line", type=int, metavar="N", help="where the training loop starts, if another is found")
+    parser.add_argument("--reveal", choices=("fix", "where", "verdict"), default="fix", help="how much to tell")
+    parser.add_argument(
+        "--seconds", type=float, default=SECONDS, help="how long to look for a repair (default %(default)g)"
+    )
+    parser.add_argument("--json", action="store_true", help="print the report as data, for a grader")
+    return parser
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run the command. A mistake prints one line, and exits with status 2."""
-    parser = _parser()
+    """Run the command. A mistake in it prints one line, and exits with status 2."""
     # To argparse, "-x^2" would be an option. With a space in front, it is not.
     words = [re.sub(r"^-(?!-|h$|o$)", " -", word) for word in (sys.argv[1:] if argv is None else argv)]
-    arguments = parser.parse_intermixed_args(words)
+    is_check = words[:1] == ["check"] and not any(word.startswith("check=") for word in words)
+    parser = _check_parser() if is_check else _parser()
+    given = parser.parse_intermixed_args(words[is_check:])
     try:
-        text = _derive(arguments.formula, arguments.values, arguments.wrt, arguments.output, arguments.digits)
+        text, status = (
+            _check(given)
+            if is_check
+            else (_derive(given.formula, given.values, given.wrt, given.output, given.digits), 0)
+        )
     except (ValueError, OSError, ImportError, RuntimeError) as error:
         parser.error(str(error))
     except KeyboardInterrupt:
@@ -65,7 +103,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # A pipe on Windows has no ∂ otherwise.
     print(text)
-    return 0
+    return status
+
+
+def _check(given: argparse.Namespace) -> tuple[str, int]:
+    if given.loss is None or given.lr is None:
+        raise ValueError(
+            "Say what training should lower, and by what rate, in the script's own variables. "
+            'For example: --loss "0.5 * (error**2).sum()" --lr alpha'
+        )
+    params = given.params and [name.strip() for name in given.params.split(",")]
+    options = {"params": params, "line": given.line, "reveal": given.reveal, "seconds": given.seconds}
+    report = check_script(Path(given.file), loss=given.loss, lr=given.lr, **options)
+    return json.dumps(report.to_dict()) if given.json else str(report), int(not report.ok)
 
 
 def _derive(formula: str, values: list[str], wrt: str | None, paths: list[str], digits: int) -> str:

@@ -19,12 +19,15 @@ from ..mlp import MLP
 from ..module import uncompiled
 from .answers import CONTRACT, Answer, Backprop, Crash, Point, answer_at, arrangements, same
 from .delta import checked_batch, delta_recursion
+from .repairing import with_repair
 
 Loss = Callable[..., Any]
 Call = Callable[[Point], Answer]
 Check = Callable[[Point, Answer], ag.Report]
 
 TITLE = "Your backprop against the tape"
+NOT_IN_THE_FORMULAS = {"wrong_order", "ignored_argument", "bias_left_out"}  # No edit of a backward pass mends these.
+MOST_SAMPLES_FOR_A_REPAIR = 32
 AS_IF = "They were checked as if you had."
 
 
@@ -38,13 +41,15 @@ def check_backprop(
     l2: float = 0,
     per_sample: bool = False,
     reveal: Reveal = "fix",
+    seconds: float = 5,
 ) -> ag.Report:
     """Compare the tape with `delta_recursion` or with your own `backprop`, and say which mistake it makes.
 
     `backprop(weights, biases, x, d)` returns `(weight_grads, bias_grads)` for the loss plus ½ `l2` Σ w². It gets
     copies laid out as the model's, with one-hot `d`. With `per_sample`, it gets one 1-D sample at a time, and
     its answers are averaged. It is also tried at a second point, chosen so that no mistake can hide. If it
-    raises, the report says so. `reveal="where"` leaves out the fix, and `"verdict"` its place too.
+    raises, the report says so. If it is wrong, an edit that repairs it is sought for `seconds` at most.
+    `reveal="where"` leaves out the fix, and `"verdict"` its place too.
 
     >>> def backprop(weights, biases, x, d):
     ...     delta = x @ weights[0].T + biases[0] - d
@@ -71,6 +76,12 @@ def check_backprop(
             report = _at_two_points(model, here, loss, l2, partial(answer_at, backprop, per_sample), per_sample)
         except Crash as crash:
             report = _crashed(model, crash, backprop)
+        kinds = {finding.name for finding in report.findings}
+        if seconds and any(row.verdict == "wrong" for row in report.rows) and not kinds & NOT_IN_THE_FORMULAS:
+            is_small = len(x) <= MOST_SAMPLES_FOR_A_REPAIR or "batch_size" in kinds
+            point = _revealing(model, here, len(x) if is_small else _other_batch_size(model, here, loss, per_sample))
+            has_bias, loss_at = model.layers[0].bias is not None, partial(_loss_at, model, loss, l2)
+            report = with_repair(report, backprop, per_sample, point, has_bias, loss_at, seconds)
     return report.revealing(reveal)
 
 
@@ -212,34 +223,45 @@ def _ignored(call: Call, point: Point, has_bias: bool) -> list[tuple[str, int]]:
     return found
 
 
+def _recorded(model: MLP, loss: Loss, l2: float, point: Point) -> tuple[ag.Tensor, list[tuple[ag.Tensor, ...]]]:
+    """The loss at `point`, in float64 and with the textbook's names, and each layer's U, W and b."""
+    z, layers = ag.Tensor(point.x, "X", requires_grad=False, dtype=np.float64), list[tuple[ag.Tensor, ...]]()
+    for i, layer in enumerate(model.layers):
+        n, f = i + 1, model.output if layer is model.layers[-1] else model.activation
+        w = ag.Tensor(point.weights[i], f"W{n}", dtype=np.float64)
+        b = ag.Tensor(point.biases[i], f"b{n}", dtype=np.float64)
+        with ag.scope(f"layer {n}"):
+            z = u = (ag.linear(z, w) if layer.bias is None else ag.linear(z, w, b)).named(f"U{n}")
+            if f != "identity":
+                z = (getattr(ag, f) if isinstance(f, str) else f)(u).named(f"Z{n}")
+        w.path = b.path = u.path = (f"layer {n}",)
+        layers.append((u, w, b))
+    total = loss(z, point.d.astype(np.float64))
+    if l2:
+        total = total + losses.l2_penalty([w for _, w, _ in layers], l2)
+    return total.named("E"), layers
+
+
+def _loss_at(model: MLP, loss: Loss, l2: float, point: Point) -> float:
+    with ag.no_grad():
+        return float(_recorded(model, loss, l2, point)[0].item())
+
+
 def _compare(
     model: MLP, point: Point, loss: Loss, l2: float, weight_grads: Any, bias_grads: Any, deltas: Any = None
 ) -> ag.Report:
-    """Record the network at `point`, in float64 and with the textbook's names, and cross-check it."""
-    theirs, titles, weights = {}, [], []
-
+    theirs, titles = {}, []
     with transforming():  # The ops are recorded even under no_grad.
-        z = ag.Tensor(point.x, "X", requires_grad=False, dtype=np.float64)
-        for i, layer in enumerate(model.layers):
-            n, f = i + 1, model.output if layer is model.layers[-1] else model.activation
-            w = ag.Tensor(point.weights[i], f"W{n}", dtype=np.float64)
-            b = ag.Tensor(point.biases[i], f"b{n}", dtype=np.float64)
-            with ag.scope(f"layer {n}"):
-                z = u = (ag.linear(z, w) if layer.bias is None else ag.linear(z, w, b)).named(f"U{n}")
-                if f != "identity":
-                    z = (getattr(ag, f) if isinstance(f, str) else f)(u).named(f"Z{n}")
-            w.path = b.path = u.path = (f"layer {n}",)
-            weights.append(w)
+        total, layers = _recorded(model, loss, l2, point)
+        for i, (u, w, b) in enumerate(layers):
+            n = i + 1
             parts = [(u, deltas[i], f"Δ{n}")] if deltas else []
             parts += [(w, weight_grads[i], f"weights W{n}")]
-            parts += [] if layer.bias is None else [(b, bias_grads[i], f"bias b{n}")]
+            parts += [] if model.layers[i].bias is None else [(b, bias_grads[i], f"bias b{n}")]
             for tensor, grad, title in parts:
                 theirs[tensor] = grad
                 titles.append(f"layer {n} {title}")
-        total = loss(z, point.d.astype(np.float64))
-        if l2:
-            total = total + losses.l2_penalty(weights, l2)
-        report = ag.cross_check(total.named("E"), theirs)
+        report = ag.cross_check(total, theirs)
     return replace(report, rows=[row._replace(name=title) for row, title in zip(report.rows, titles)])
 
 

@@ -6,6 +6,7 @@ import ast
 import linecache
 import math
 import os
+import re
 from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any
@@ -44,7 +45,8 @@ def check_function(
     _check_options(reveal, seconds, f=f, **({} if loss is None else {"loss": loss}))
     if not leaves(params):
         raise TypeError(
-            f"params must hold the parameters, in an array, a list, a dict or an object, but this {type(params).__name__} holds no numbers."
+            "params must hold the parameters, in an array, a list, a dict or an object, "
+            f"but this {type(params).__name__} holds no numbers."
         )
     arguments = named_arguments(f, [params, *args])
     bench = Bench(arguments | {"<f>": f, "<loss>": loss})
@@ -124,6 +126,8 @@ def check_script(
     """
     _check_options(reveal, seconds)
     rate = _checked_expression("lr", lr) if isinstance(lr, str) else _checked_rate(lr)
+    if isinstance(rate, str) and re.fullmatch(r"-?[\d.]+(e[-+]?\d+)?", rate):
+        rate = _checked_rate(float(rate))
     found = Script(_file_of(script), _checked_expression("loss", loss), rate, line, _checked_names(params))
     with as_if_run_by_python(found.file):
         try:

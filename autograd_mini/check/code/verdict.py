@@ -130,7 +130,8 @@ class Examiner:
             self.form.title, [Row(names[path], m.error, m.verdict) for path, m in marks.items()], notes=notes
         )
         if unclear := [names[path] for path, mark in marks.items() if mark.verdict == CANNOT_TELL]:
-            text = "The loss is rounded, flat or jumpy here, so finite differences cannot judge this. Return the loss unrounded, and scale the inputs."
+            text = "The loss is rounded, flat or jumpy here, so finite differences cannot judge this. "
+            text += "Return the loss unrounded, and scale the inputs."
             report.findings.append(Finding("cannot_tell", listed(unclear), text))
         for text in dict.fromkeys(exam.roles.doubtful.values()):
             doubtful = [name_of(path) for path, why in exam.roles.doubtful.items() if why == text]
@@ -152,7 +153,7 @@ class Examiner:
     def _explained(self, report: Report, exam: Exam, program: Program) -> Report:
         """The report on wrong gradients."""
         every = {point: exam.marks(program, point) for point in exam.points}
-        point = max(reversed(exam.points), key=lambda point: len(wrong_in(every[point])))
+        point = exam.for_searching(program)
         search, marks = Search(self.bench, self.form, program, exam, point), exam.verdicts(program)
         if not wrong_in(every[exam.near]):
             report.notes.append("Your own values hide this. It shows with larger weights and non-zero biases.")
@@ -212,7 +213,8 @@ class Examiner:
         if version is None:
             if unread:
                 notes.append(
-                    f"The source of {listed(unread)} is not at hand, or has changed since it was loaded, so no edit was tried there."
+                    f"The source of {listed(unread)} is not at hand, or has changed since it was loaded, "
+                    "so no edit was tried there."
                 )
             return replace(report, notes=notes, suspects=list(dict.fromkeys([*report.suspects, *search.suspects()])))
         if not search.was_resized:
@@ -230,7 +232,7 @@ class Examiner:
         from tqdm import tqdm
 
         line = f"Looking for a repair: {{n}} edits tried, {{elapsed_s:.0f}} of {seconds:g} s. Ctrl-C stops the search."
-        with tqdm(file=self._terminal, bar_format=line, delay=1, leave=False, miniters=0, mininterval=0.25) as bar:
+        with tqdm(file=self._terminal, bar_format=line, delay=1, leave=False, miniters=0, mininterval=1) as bar:
             yield lambda tried: bar.update(tried - bar.n) and None
 
 
@@ -262,8 +264,8 @@ def _factor_finding(factor: float, exam: Exam) -> Finding:
     return Finding(
         "constant_factor",
         "everywhere",
-        text
-        + "The formulas are right apart from that. Compare the ½, the 2, the sign and the mean in the loss with those in the gradients.",
+        text + "The formulas are right apart from that. "
+        "Compare the ½, the 2, the sign and the mean in the loss with those in the gradients.",
     )
 
 

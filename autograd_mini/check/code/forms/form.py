@@ -115,4 +115,4 @@ def influences(
 
 def _shaken(value: Any, rng: np.random.Generator) -> Value:
     numbers = floats(value)
-    return numbers + rng.uniform(0.01, 0.1, numbers.shape) * np.where(numbers == 0, 1, numbers)  # type: ignore[no-any-return]
+    return numbers + rng.uniform(0.01, 0.1, numbers.shape) * np.where(numbers == 0, 1, numbers)

@@ -10,6 +10,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from ..run.state import Path, is_users_file
 from .script import Loop, Script, Turn
 
 LONGEST_SET_UP = 120.0  # Seconds.
+MOST_IDLE_TURNS = 4
 
 
 class NoTrainingLoop(Exception):
@@ -44,9 +46,10 @@ class Announce(Instrument):
 
 
 class Finder(Probe):
-    """The training loop is the first whose first two turns both update a parameter that the loss depends on.
+    """The training loop is the first whose turn works out the loss and updates what that depends on.
 
-    An inner loop gets that far before the loop around it. One that updates a layer a turn never does.
+    An inner loop gets that far before the loop around it. Where the loss is a call, any loop can work it out, so
+    two turns must then update the same numbers: a loop over the layers does not.
     """
 
     def __init__(self, script: Script, tree: ast.Module) -> None:
@@ -72,16 +75,22 @@ class Finder(Probe):
             if not unknown:
                 self._begun[line] = Turn(self._script, loop, frame)
         elif first := self._begun.pop(line, None):
-            moved = _moved(first)
-            again = moved if has_ended or not moved else _moved(Turn(self._script, first.loop, sys._getframe(1)))
-            if first.is_sure or any(np.any(mask & again[path]) for path, mask in moved.items() if path in again):
-                self.found = first
-                raise Found
-            if not moved and _variables(first.loop) >= self._wanted and first.making_the_loss():
-                self.idle = self.idle or first
+            self._judge(first, None if has_ended else sys._getframe(1))
+
+    def _judge(self, first: Turn, second: FrameType | None) -> None:
+        """`second` is where the next turn is about to begin, if there is one."""
+        moved, makes_the_loss = _moved(first), bool(first.making_the_loss())
+        again = _moved(Turn(self._script, first.loop, second)) if moved and second and not makes_the_loss else moved
+        if first.is_sure or any(np.any(mask & again[path]) for path, mask in moved.items() if path in again):
+            self.found = first
+            raise Found
+        if makes_the_loss and _variables(first.loop) >= _variables(str(self._script.lr)):
+            self.idle = self.idle or first
+            if second and self._turns[first.loop.lineno] <= MOST_IDLE_TURNS:  # A sample may have no gradient.
+                self._begun[first.loop.lineno] = Turn(self._script, first.loop, second)
 
     def crashed_in(self) -> Turn | None:
-        """Of the loops that were in their first turn, the innermost that has the loss and the rate, or the outermost."""
+        """Of the loops in their first turn, the innermost that has the loss and the rate, or the outermost."""
         turns = list(self._begun.values())
         whole = [t for t in turns if t.making_the_loss() and _variables(t.loop) >= _variables(str(self._script.lr))]
         return whole[-1] if whole else next(iter(turns), None)

@@ -49,7 +49,7 @@ class Returning(Form):
 
     def _read(self, state: State, returned: Any, shapes: dict[Path, Value]) -> dict[Path, Value | None]:
         if self._is_one_vector:
-            vector = np.concatenate([np.ravel(x) for x in leaves(returned).values()] or [[]])
+            vector = np.concatenate([np.ravel(x) for x in leaves(returned).values()] or [np.empty(0)])
             parts = np.split(vector, np.cumsum([x.size for x in shapes.values()])[:-1])
             return {path: as_gradient(part, x) for (path, x), part in zip(shapes.items(), parts)}
         found = {path: place and get((returned, state)[place[0]], place[1]) for path, place in self._places.items()}
@@ -60,10 +60,12 @@ class Returning(Form):
         loss, returned = self.attempt(state)
         return Answer(self._read(state, returned, shapes), loss)
 
-    def _names(self) -> dict[Path, str]:
+    def _names(self, state: State) -> dict[Path, str]:
+        variables = {id(value): (name,) for name, value in state.items() if isinstance(value, np.ndarray)}
+
         def name(path: Path, place: tuple[int, Path] | None) -> str:
             is_named = place and len(place[1]) == 1 and isinstance(place[1][0], str) and place[1][0] != path[-1]
-            return place[1][0] if place and is_named else gradient_name(path)  # type: ignore[no-any-return]
+            return place[1][0] if place and is_named else gradient_name(variables.get(id(get(state, path)), path))
 
         return {path: name(path, place) for path, place in self._places.items()}
 
@@ -117,7 +119,9 @@ class Function(Returning):
         self._places = {
             p: (RETURNED, pairs[p]) if p in pairs else None for p in parameters if p in pairs or p in missing
         }
-        return Roles(start, self._names(), notes=_left_out([path for path in unpaired if path not in missing], every))
+        return Roles(
+            start, self._names(start.state), notes=_left_out([path for path in unpaired if path not in missing], every)
+        )
 
 
 class Layer(Returning):
@@ -139,7 +143,7 @@ class Layer(Returning):
         parts = list(result) if isinstance(result, tuple) else [result]
         if self._takes > 1 and len(parts) < self._takes:
             raise Misfit(
-                f"backward takes {self._takes} arguments, so forward must return {'(out, cache)' if self._takes == 2 else 'its outputs and a cache'}, "
+                f"backward takes {self._takes} arguments, so forward must return as many, as in (out, cache), "
                 f"but it returned {len(parts)} value{'s' * (len(parts) > 1)}."
             )
         outputs = parts[: max(self._takes - 1, 1)]
@@ -192,7 +196,7 @@ class Layer(Returning):
         places = {p: (KEPT, g) for p, g in kept.items()} | {p: (RETURNED, g) for p, g in pairs.items()}
         self._places = {path: places.get(path) for path in every if path in places or path in missing}
         notes = _left_out([path for path in unpaired if path not in missing + hidden], every)
-        return Roles(start, self._names(), dict.fromkeys(hidden, NOT_KEPT), notes)
+        return Roles(start, self._names(start.state), dict.fromkeys(hidden, NOT_KEPT), notes)
 
     def _kept(self, layer: Any, weights: dict[Path, Any], before: dict[Path, Any]) -> dict[Path, Path]:
         """Where the object keeps the gradients of its weights: in `dW`, `grads["W"]`, or `grads[0]` for `params[0]`."""
@@ -201,8 +205,8 @@ class Layer(Returning):
         stored = [path for path in leaves(layer, ("<layer>",)) if path not in every_name]
         in_grads = [path for path in stored if any("grad" in str(key).lower() for key in path[:-1])]
         pairs = paired_by_name(every_name, stored, marked_only=True) | paired_by_name(every_name, in_grads)
-        for path in (path for path in every_name if "param" in str(path[-2:-1])):
-            pairs |= {path: g for g in in_grads if (g[:-2], g[-1]) == (path[:-2], path[-1])}
+        in_params = [path for path in every_name if "param" in str(path[-2:-1])]
+        pairs |= {p: g for p in in_params for g in in_grads if (g[:-2], g[-1]) == (p[:-2], p[-1])}
         return {every_name[path]: gradient for path, gradient in pairs.items()}
 
 

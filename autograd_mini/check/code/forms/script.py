@@ -45,7 +45,9 @@ class TurnUnit(Unit):
         names = ", ".join(_assigned(statements)) or "_"
         frame = f"def turn(__stop__):\n global {names}\n for __once__ in (0,): pass\n return {self.script.lr}"
         function = ast.parse(frame).body[0]
-        assert isinstance(function, ast.FunctionDef) and isinstance(once := function.body[1], ast.For)
+        assert isinstance(function, ast.FunctionDef)
+        once = function.body[1]
+        assert isinstance(once, ast.For)
         once.body = [self._stop_at(0)]
         for statement in statements:
             once.body += [_Unannotated().visit(statement), self._stop_at(piece.line(statement))]
@@ -119,12 +121,20 @@ class Turn(Stepping):
             if is_numbers(new) and is_float(new) and np.shape(new) == np.shape(old) and path != (self.script.loss,)
         }
         changed = [path for path, mask in masks.items() if np.any(mask)]
-        slower = {path: half for path, half in halved(start.state, self._rate).items() if path[-1] in self._in_rate}
+        slower = {path: half for path, half in halved(start.state, self._rate).items() if self._is_rate(path)}
         if slower:
             other = bench.run(program, start, self.attempt, slower)[1]
             changed = [
                 path for path in changed if differs(get(after, path), get(other, path))
             ] or changed * self.is_sure
+        elif not self.is_sure:  # `h = tanh(…)` carries a state along, and is no update.
+            calls = [
+                node
+                for node in ast.walk(self.loop)
+                if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call)
+            ]
+            replaced = {getattr(node.targets[0], "id", "") for node in calls}
+            changed = [path for path in changed if path[1:] or path[0] not in replaced]
         made = self.making_the_loss()
         later = [statement.lineno for statement in self.loop.body if statement.lineno > max(made, default=0)]
         for self.stop in [*made, 0, *later] if changed else ():
@@ -134,10 +144,13 @@ class Turn(Stepping):
         self.stop = next(iter(made), 0)
         return {}
 
+    def _is_rate(self, path: Path) -> bool:
+        return path[-1] in self._in_rate if self._in_rate else self._rate != 1
+
     def roles(self, bench: Bench, program: Program) -> Roles:
         self.moved(program)
         roles = super().roles(bench, program)
-        roles.notes.insert(0, f"This is the first turn of the loop at {place(self.script.file, self.loop.lineno)}.")
+        roles.notes.insert(0, f"This is one turn of the loop at {place(self.script.file, self.loop.lineno)}.")
         return roles
 
     def has_sizes_written_in(self, size: int | None) -> bool:
@@ -151,9 +164,10 @@ class Turn(Stepping):
         return size is None or any(isinstance(node, ast.Constant) and node.value in (size, 1 / size) for node in body)
 
     def readings(self) -> Iterator[str]:
-        """A variable of the loss that is set twice may mean either value. A loss that is itself a variable is its last."""
+        """A variable of the loss that is set twice may mean either value. If it is the loss, it means the last."""
         first = self.stop
-        for self.stop in [] if self.script.loss.isidentifier() else [k for k in self.making_the_loss() if k != first]:
+        for stop in [] if self.script.loss.isidentifier() else [k for k in self.making_the_loss() if k != first]:
+            self.stop = stop
             yield f"The loss was read after line {self.stop}."
         self.stop = first
 

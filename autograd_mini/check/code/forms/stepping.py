@@ -73,7 +73,8 @@ class Stepping(Form):
             ]
             if missing := [name for name in self._chosen if not any(_is_chosen(path, [name]) for path in found)]:
                 raise ValueError(
-                    f"params names {listed(missing)}, but there are no such numbers. The loss reads {listed([name_of(p) for p in read])}."
+                    f"params names {listed(missing)}, but there are no such numbers. "
+                    f"The step updates {listed([name_of(p) for p in read])}."
                 )
             parameters = _one_path_each(influences(bench, program, start, self.loss, found), every)
         else:
@@ -133,13 +134,17 @@ class Stepping(Form):
 
         def update(factor: float, paths: list[Path]) -> Value:
             answer = bench.run(program, later, self.answer, {path: factor * floats(now[path]) for path in paths})[0]
-            return np.concatenate([np.ravel(np.nan if g is None else g) for g in answer.gradients.values()] or [[]])
+            return np.concatenate(
+                [np.ravel(np.nan if g is None else g) for g in answer.gradients.values()] or [np.empty(0)]
+            )
 
         if not kept or not differs(usual := update(1, []), update(2, kept)):
             return
         kept = [path for path in kept if differs(usual, update(2, [path]))]
         here = bench.run(program, later, self.loss)[0]
-        if not (memory := [p for p in kept if bench.run(program, later, self.loss, {p: 2 * floats(now[p])})[0] == here]):
+        if not (
+            memory := [p for p in kept if bench.run(program, later, self.loss, {p: 2 * floats(now[p])})[0] == here]
+        ):
             return
         blank, doubled, names = update(0, memory), update(2, memory), listed([name_of(path) for path in memory], 3)
         if not np.allclose(doubled - usual, usual - blank, rtol=1e-4, atol=1e-6 * np.abs(usual).max()):

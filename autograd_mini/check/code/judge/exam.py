@@ -191,6 +191,14 @@ class Exam:
             self._resizings.setdefault((resizing.axes, resizing.new), resizing)
         return list(self._resizings.values())
 
+    def for_searching(self, program: Program) -> Snapshot:
+        """The point that shows the most, with fewer samples if it shows the same with those."""
+        point = max(reversed(self.points), key=lambda point: len(wrong_in(self.marks(program, point))))
+        smaller = Resizer(point, self.roles.names).smaller(self._is_sound)
+        return next(
+            (other for other in smaller if self.wrong_at(program, other) == self.wrong_at(program, point)), point
+        )
+
     def with_other_settings(self) -> Iterator[Snapshot]:
         """The far point with one number changed that the loss reads, such as a stride or a probability."""
         point = self.points[-1]

@@ -69,7 +69,7 @@ def without_limits(exam: Exam) -> tuple[Program, str] | None:
 
 
 def is_clipped(answer: Answer, marks: Marks) -> bool:
-    """Whether the wrong gradients have a round length, or a round largest entry. At a random point, that is no chance."""
+    """Whether the wrong gradients have a round length or largest entry. At a random point, that is no chance."""
     wrong = [g for path, g in answer.gradients.items() if marks[path].verdict == "wrong"]
     gradients = [g for g in wrong if g is not None and np.any(g)]
     if not gradients or len(gradients) < len(wrong):
@@ -80,16 +80,8 @@ def is_clipped(answer: Answer, marks: Marks) -> bool:
         if _is_round(float(np.linalg.norm(lengths)), 1e-5) or all(_is_round(n, 1e-5) for n in lengths):
             return True
     peaks = [float(np.abs(g).max()) for g in gradients]
-    return (
-        _is_round(peaks[0], 1e-9)
-        and np.allclose(peaks, peaks[0], rtol=1e-9)
-        and all(
-            factor is None
-            for path in wrong_in(marks)
-            if answer.gradients[path].size > 1
-            for factor in [marks[path].factor]
-        )
-    )  # type: ignore[union-attr]
+    is_scaled = any(factor is not None for factor in factors) and all(g.size > 1 for g in gradients)
+    return _is_round(peaks[0], 1e-9) and np.allclose(peaks, peaks[0], rtol=1e-9) and not is_scaled
 
 
 def _is_round(x: float, tolerance: float) -> bool:
@@ -108,7 +100,7 @@ def other_reason(exam: Exam) -> str:
             "Give a loss that draws the same ones, or switch the randomness off."
         )
     gradients = exam.answer(program, exam.near).gradients.values()
-    sizes = np.abs(np.concatenate([np.ravel(g) for g in gradients if g is not None] or [[]]))
+    sizes = np.abs(np.concatenate([np.ravel(g) for g in gradients if g is not None] or [np.empty(0)]))
     sizes = sizes[sizes > 0]
     if isinstance(form, Stepping) and len(sizes) > 3 and np.mean(np.abs(sizes / np.median(sizes) - 1) < 1e-3) > 0.8:
         return ADAPTIVE.format(memory="the size of the gradient")

@@ -17,6 +17,7 @@ from ..run.state import Path, Snapshot, get, leaves, like, put
 
 MOST_TRIALS = 120  # For one size.
 MOST_AXES = 200
+FEW_SAMPLES = 11
 LARGEST_DOUBLED = 64
 
 
@@ -71,6 +72,15 @@ class Resizer:
             elif whole:
                 yield whole
 
+    def smaller(self, runs: Callable[[Snapshot], bool]) -> Iterator[Snapshot]:
+        """The point with a few samples in the place of many."""
+        few = next(n for n in range(FEW_SAMPLES, 1000) if n not in self.groups)
+        many = {n: axes for n, axes in self.groups.items() if n > 3 * few and not self.has_parameter(axes)}
+        if many and (
+            found := self._tried({axis: few for axes in many.values() for axis in axes}, max(many), few, runs)
+        ):
+            yield from found.ways
+
     def _new_sizes(self, n: int) -> list[int]:
         free = next(m for m in range(n + 1, n + 100) if m not in self.groups)
         return [free, 2 * n][: 1 + (n <= LARGEST_DOUBLED and 2 * n != free)]
@@ -113,7 +123,7 @@ class Resizer:
         for (path, number), size in growth.items():
             if number is not None:
                 is_parameter = id(self._values[path]) in self._own
-                arrays[path] = _longer(
+                arrays[path] = _with_length(
                     arrays.get(path, np.asarray(self._values[path])), number, size, is_parameter, rng
                 )
         instead = {id(self._values[path]): like(self._values[path], array) for path, array in arrays.items()}
@@ -124,8 +134,10 @@ class Resizer:
         return Snapshot(state, self._point.shared)
 
 
-def _longer(array: Value, axis: int, size: int, is_parameter: bool, rng: np.random.Generator) -> Value:
+def _with_length(array: Value, axis: int, size: int, is_parameter: bool, rng: np.random.Generator) -> Value:
     """Data is repeated, so that labels stay labels. A one-hot row gets zeros, and so stays one."""
+    if size < array.shape[axis]:
+        return np.take(array, np.arange(size), axis)
     added = np.take(array, np.arange(size - array.shape[axis]), axis, mode="wrap")
     if is_parameter:
         added = added * rng.uniform(0.5, 1.5, added.shape)

@@ -46,7 +46,7 @@ class Truth:
         ways = {path: 1e-6 * _size(x) * self._rng.normal(size=x.shape) for path, x in self.parameters.items()}
         line = [self._loss({path: self.parameters[path] + k * way for path, way in ways.items()}) for k in range(1, 6)]
         seen = _largest(np.diff([self.here, *line], 4)) / 4
-        if any(self.here != loss for loss in line) and all(loss == np.float32(loss) for loss in line):
+        if any(self.here != loss for loss in line) and all(loss == float(np.float32(loss)) for loss in line):
             seen = max(seen, 6e-8 * abs(self.here))
         places = next((k for k in range(1, 9) if self.here and all(x == round(x, k) for x in [self.here, *line])), None)
         return max(seen, 4e-16 * abs(self.here), 10.0**-places if places else 0)
@@ -70,10 +70,8 @@ class Truth:
             fourth = far_left - 4 * left + 6 * self.here - 4 * right + far_right
             doubt = abs(far - near) + abs(fourth) / (2 * h) + 2 * self.noise / h
             best = ((4 * near - far) / 3, doubt) if doubt < best[1] else best
-            if (
-                best[1] <= TOLERANCE / 10 * abs(best[0])
-                or (far_left == left == right == far_right
-                and self.noise < 1e-12)
+            if best[1] <= TOLERANCE / 10 * abs(best[0]) or (
+                far_left == left == right == far_right and self.noise < 1e-12
             ):
                 break
         return best

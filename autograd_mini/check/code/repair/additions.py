@@ -72,17 +72,26 @@ def _factors(node: ast.expr) -> list[ast.expr]:
     return [node]
 
 
+def _around_one_variable(s: Scope, node: ast.expr) -> Iterator[tuple[str, list[str], int]]:
+    """Each variable that has factors to itself, as in `a * (1 - a)`, the other factors, and how many it has."""
+    if is_real(s.value(node)) and not isinstance(getattr(s.parents.get(node), "op", None), ast.Mult):
+        factors = _factors(node)
+        variables = [{s.piece.of(term) for term in s.names_in(factor)} for factor in factors]
+        for own in (own for k, own in enumerate(variables) if len(own) == 1 and own not in variables[:k]):
+            rest = [s.of(factor) for factor, names in zip(factors, variables) if names != own]
+            yield next(iter(own)), rest, len(factors) - len(rest)
+
+
+def without_derivative(s: Scope, node: ast.expr) -> Rewrites:
+    for _, rest, count in _around_one_variable(s, node):
+        if rest and count > 1:
+            yield Rewrite(
+                " * ".join(rest), "extra_output_derivative", "The activation's derivative does not belong here."
+            )
+
+
 def other_derivative(s: Scope, node: ast.expr) -> Rewrites:
-    """The factors that are made of one variable, such as `a * (1 - a)`, replaced or removed together."""
-    if not is_real(s.value(node)) or isinstance(getattr(s.parents.get(node), "op", None), ast.Mult):
-        return
-    factors = _factors(node)
-    variables = [{s.piece.of(term) for term in s.names_in(factor)} for factor in factors]
-    for own in (own for k, own in enumerate(variables) if len(own) == 1 and own not in variables[:k]):
-        rest = [s.of(factor) for factor, names in zip(factors, variables) if names != own]
-        old = next(iter(own))
-        if rest and len(rest) < len(factors) - 1:
-            yield Rewrite(" * ".join(rest), "extra_output_derivative", "The derivative is already in the other factor.")
+    for old, rest, _ in _around_one_variable(s, node):
         for v in [old, *s.alike(s.value(old))] if is_real(s.value(old)) and (rest or not is_term(node)) else ():
             for factor in _derivatives(s, v):
                 yield Rewrite(" * ".join([*rest, factor]), "wrong_derivative", f"The derivative here is {factor}.")
@@ -95,7 +104,8 @@ def with_factor(s: Scope, node: ast.expr) -> Rewrites:
             for text, value in s.phrases.items()
             if np.ndim(value) and np.shape(value)[-1] in (1, *np.shape(s.value(node))[-1:])
         ]
-        for v in [*s.fitting(s.value(node)), *phrases]:
+        is_spread = node is s.site.node and not np.ndim(s.value(node))  # One number, assigned to a whole window.
+        for v in [*(s.where(is_real) if is_spread else s.fitting(s.value(node))), *phrases]:
             yield from map(Rewrite, (f"{s.of(node)} * {v}", f"{s.of(node)} / {v}", f"{s.of(node)} * (1 - {v})"))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import inspect
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from types import FunctionType, ModuleType
@@ -40,7 +40,7 @@ def plain(text: str) -> str:
     return ast.unparse(ast.parse(f"({text.translate(AS_PARENTHESES)}\n)"))
 
 
-def sort_of(value: Any) -> Hashable:
+def sort_of(value: Any) -> object:
     """Values of one sort can take each other's place."""
     if isinstance(value, np.ndarray) and value.ndim:
         return value.shape
@@ -69,7 +69,7 @@ class Scope:
         """`batch` holds the lengths of the axes that only the data has."""
         self.piece, self.site, self.batch, self._callees = piece, site, set(batch), callees
         self.function = piece.unit.function
-        self._everywhere = [node for node in ast.walk(piece.unit.body(piece.tree)) if isinstance(node, ast.expr)]
+        self._everywhere = [node for node in ast.walk(piece.body) if isinstance(node, ast.expr)]
         self.parents = {child: node for node in ast.walk(site.node) for child in ast.iter_child_nodes(node)}
         self._own = {name: None for sample in samples for name in sample if name.isidentifier() and name[:2] != "__"}
         self.samples = [self.function.__globals__ | sample for sample in samples]
@@ -113,7 +113,7 @@ class Scope:
         if text not in self._values:
             self._values[text] = None
             with suppress(SyntaxError):
-                code = compile(text.translate(AS_PARENTHESES), "<edit>", "eval")
+                code = compile(self.piece.as_compiled(text), "<edit>", "eval")
                 for sample in self._inner:
                     with suppress(*FAILURES):
                         self._values[text] = eval(code, sample)
@@ -169,7 +169,7 @@ class Scope:
             for text in holders
             for index in indices
             if re.search(r"[^\W\d]|^-\d$", index)
-            and (not index[0] == "-" or not index[1:].isdigit() or isinstance(self.value(text), list))
+            and (index[0] != "-" or not index[1:].isdigit() or isinstance(self.value(text), list))
         ]
         texts = [
             text
@@ -295,7 +295,7 @@ class Scope:
                     )
 
 
-def is_term(node: ast.expr) -> bool:
+def is_term(node: ast.AST) -> bool:
     return isinstance(node, ast.Name) or (
         isinstance(node, ast.Attribute | ast.Subscript) and getattr(node, "attr", "") != "T" and is_term(node.value)
     )

@@ -19,7 +19,7 @@ from ..forms.form import Form
 from ..judge.exam import FAILURES, Exam, wrong_in
 from ..run.bench import Bench, Program
 from ..run.source import Piece
-from ..run.state import Path, Snapshot, leaves
+from ..run.state import Path, Snapshot, is_numbers, leaves
 from . import additions, statements, swaps
 from .scope import Rewrite, Scope
 from .statements import Change
@@ -31,6 +31,7 @@ Line = tuple[str, int]
 # To take a slip out costs less than to add something that cancels it.
 RULES: dict[Rule, float] = {
     swaps.less: 0.9,
+    additions.without_derivative: 0.9,
     swaps.other_variable: 1,
     swaps.other_variable_throughout: 1,
     swaps.other_operator: 1,
@@ -59,7 +60,12 @@ RULES: dict[Rule, float] = {
     additions.normalisation_terms: 2.6,
     additions.with_product: 3.2,
 }
-STATEMENT_RULES = {statements.other_assignment: 1.05, statements.another_update: 1.5, statements.other_target: 2.2}
+STATEMENT_RULES = {
+    statements.other_assignment: 1.05,
+    statements.another_update: 1.5,
+    statements.other_target: 2.2,
+    statements.in_both_twins: 3,
+}
 REARRANGING, REARRANGING_AN_UPDATE = 2.3, 1.25
 MOST_EDITS = 6
 MOST_BRANCHES = 2  # Ways of mending the same gradients that are followed further.
@@ -96,7 +102,7 @@ class Search:
         self.tried, self.was_resized = 0, False
         self.penalties: dict[Line, float] = {}  # For the sites of the program as it was written. Less is likelier.
         self.nearest: dict[Line, float] = {}  # The least error that an edit on each line has left.
-        self._jobs: list[tuple[float, int, Callable[[], None]]] = []
+        self._jobs: list[tuple[float, int, partial[None]]] = []
         self._order, self._cost = count(), 0.0
         self._found: list[Version] = []
         self._branches: dict[object, int] = {}
@@ -105,12 +111,16 @@ class Search:
     def run(self, seconds: float, show: Callable[[int], None]) -> Version | None:
         """The simplest version that is right at every point and size. It raises OutOfTime, or finds there is none."""
         self._deadline, self._show = time.perf_counter() + seconds, show
-        wrong = self.exam and wrong_in(self.exam.marks(self.program, self.point))
+        wrong = wrong_in(self.exam.marks(self.program, self.point)) if self.exam else None
         self._open(Version(self.program, wrong))
         while self._jobs:
             self._cost, _, job = heapq.heappop(self._jobs)
-            with suppress(OutOfTime) if self._found else suppress(), self.bench.patience(self._patience()):
-                job()
+            try:
+                with self.bench.patience(self._patience()):
+                    job()
+            except OutOfTime:
+                if not self._found:
+                    raise
             if self._found and (
                 not self._jobs or self._jobs[0][0] > self._cost or time.perf_counter() > self._deadline
             ):
@@ -134,7 +144,7 @@ class Search:
         """Find where a version may be edited, and queue the edits."""
         program, base = version.program, self._cost / 4 + 0.3 * len(version.applied)
         survey = Survey(self.bench, program, lambda: self.bench.run(program, self.point, self.form.attempt))
-        statements_seen: set[ast.AST] = set()
+        moved: set[tuple[ast.AST, bool]] = set()
         for number, penalty, feeds in self._likely_sites(version, survey):
             piece, site = program.sites[number]
             if not version.applied:
@@ -148,21 +158,16 @@ class Search:
             for change, cost in STATEMENT_RULES.items():
                 is_anywhere = change is statements.another_update
                 self._later(base + penalty * (not is_anywhere) + cost, self._restate, version, survey, number, change)
-            is_update = bool(
-                feeds and version.wrong and feeds - version.wrong and feeds & version.wrong
-            ) and _is_update(site.statement)
-            for statement in ast.walk(piece.unit.body(piece.tree)):
-                is_inside = isinstance(statement, ast.stmt) and statement is not piece.unit.body(piece.tree)
-                if (
-                    is_inside
-                    and (statement, is_update) not in statements_seen
-                    and site.statement in ast.walk(statement)
-                ):
-                    statements_seen.add((statement, is_update))  # type: ignore[arg-type]
-                    cost = REARRANGING_AN_UPDATE if is_update else REARRANGING + penalty / 2
-                    changes = statements.rearranged(piece, statement, is_update)  # type: ignore[arg-type]
-                    if self.bench.callees.allow_all(statement, piece.unit.function):
-                        self._later(base + cost, self._try_changes, version, piece, statement, changes)
+            # An update that comes too early spoils the gradients before it, and its own is right.
+            wrong = version.wrong or frozenset()
+            is_update = bool(feeds and feeds - wrong and feeds & wrong) and _is_update(site.statement)
+            cost = REARRANGING_AN_UPDATE if is_update else REARRANGING + penalty / 2
+            statement: ast.AST = site.statement
+            while statement in piece.parents and (statement, is_update) not in moved:
+                moved.add((statement, is_update))
+                if isinstance(statement, ast.stmt):
+                    self._later(base + cost, self._rearrange, version, piece, statement, is_update)
+                statement = piece.parents[statement]
 
     def _likely_sites(self, version: Version, survey: Survey) -> Iterator[tuple[int, float, frozenset[Path] | None]]:
         if version.wrong is None or self.exam is None:  # Backwards from the crash.
@@ -212,8 +217,8 @@ class Search:
                 self._tick()
                 splice = scope.splice(node, text)
                 try:
-                    code = code_for(scope.site_with(splice), site, version.program.allowances)
-                    values = _fingerprint(code, scope)
+                    code = code_for(scope.site_with(splice), piece, site, version.program.allowances)
+                    values = _fingerprint(code, scope, is_sampled_fully)
                 except FAILURES:
                     continue
                 if values is not None and (number, values) in version.failed:
@@ -224,7 +229,7 @@ class Search:
                 if self._helps(version, wrong, error, applied.line):
                     if version.wrong is not None or not self._is_forward(version, number, piece, splice, code):
                         self._follow(version, version.program.edited(piece, [splice]), applied)
-                elif is_sampled_fully or len(scope.samples) > 2:
+                else:
                     version.failed.add((number, values))
 
     def _is_forward(self, version: Version, number: int, piece: Piece, splice: Any, code: CodeType) -> bool:
@@ -256,7 +261,13 @@ class Search:
         scope = self._scope(version, survey, number)
         self._try_changes(version, scope.piece, scope.site.statement, rule(scope))
 
-    def _try_changes(self, version: Version, piece: Piece, statement: ast.stmt, changes: Iterator[Change]) -> None:
+    def _rearrange(self, version: Version, piece: Piece, statement: ast.stmt, is_update: bool) -> None:
+        if self.bench.callees.allow_all(statement, piece.unit.function):
+            self._try_changes(version, piece, statement, statements.rearranged(piece, statement, is_update))
+
+    def _try_changes(
+        self, version: Version, piece: Piece, statement: ast.stmt | ast.expr, changes: Iterator[Change]
+    ) -> None:
         for splices, kind, reason in _surviving(changes) if self.exam else ():
             self._tick()
             program = version.program.edited(piece, splices)
@@ -343,29 +354,21 @@ def _surviving(proposals: Iterator[Any]) -> Iterator[Any]:
         yield from proposals
 
 
-def _fingerprint(code: CodeType, scope: Scope) -> Hashable:
+def _fingerprint(code: CodeType, scope: Scope, is_sampled_fully: bool) -> Hashable:
     """What an expression gives in the samples, so that equal edits are run once. None if that cannot be known."""
-    parts = []
-    for sample in scope.samples:
-        try:
-            value = eval(code, sample)
-        except ValueError as error:
-            if "read-only" in str(error):
-                return None
-            raise
-        if not isinstance(value, np.ndarray | np.number | float | int | list | slice | range | tuple):
+    try:
+        values = [eval(code, sample) for sample in scope.samples]
+    except ValueError as error:
+        if "read-only" in str(error):
             return None
-        is_plain = isinstance(value, np.ndarray) and value.dtype != object
-        if is_plain and not value.flags.writeable and value.base is None and scope.site.role != "index":
-            parts.append(id(value))  # The variable itself, which a later line may change in place.
-        elif is_plain:
-            parts.append(hash((value.shape, value.dtype.kind, (value.astype(np.float32) + 0).tobytes())))
-        elif (
-            (isinstance(value, list | tuple)
-            and any(isinstance(x, np.ndarray) for x in value))
-            or scope.site.role == "target"
-        ):
-            return None
-        else:
-            parts.append(hash(repr(value)))
-    return tuple(parts)
+        raise
+    if scope.site.role == "target" or not all(
+        is_numbers(x) or isinstance(x, slice | range | bool | np.bool_) for x in values
+    ):
+        return None
+    arrays = [np.asarray(x if is_numbers(x) else hash(repr(x))) for x in values]
+    if not is_sampled_fully and not all(x.dtype.kind == "f" and x.any() for x in arrays):
+        return None  # Indices, masks and zeros agree in a few samples by chance.
+    # A variable is not the same as a copy of it, since a later line may change either in place.
+    owners = [id(x) if isinstance(x, np.ndarray) and not x.flags.writeable and x.base is None else 0 for x in values]
+    return tuple((owner, x.shape, hash((x.astype(np.float32) + 0).tobytes())) for owner, x in zip(owners, arrays))

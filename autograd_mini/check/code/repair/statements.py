@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
 
 from ..run.source import Piece, Splice, definitions
 from .scope import Scope, is_real, sort_of
-from .swaps import SIGN, SYMBOLS
+from .swaps import SIGN, SYMBOLS, less, other_constant, other_index, other_operator
 
 ADDED_UP = "overwritten_fan_out", "A value that is used more than once gets the sum of its gradients."
 UPDATED = (
@@ -76,19 +77,45 @@ def another_update(s: Scope) -> Changes:
     ):
         return
     own = [term for term in s.names_in(s.site.node) if piece.of(term) == piece.of(target)]
-    others = [
-        t for t in s.names_in(s.site.node) if t not in own and sort_of(s.value(t)) == sort_of(s.value(piece.of(target)))
-    ]
     if not own and not isinstance(statement, ast.AugAssign):
         return
+    alike = [
+        node for node in s.nodes if node not in own and sort_of(s.value(node)) == sort_of(s.value(piece.of(target)))
+    ]
     start, end = piece.row_span(statement)
-    for parameter in (text for text in s.where(is_real) if text in s.never_updated):
-        for old, gradient in (
-            (old, text) for old in others for text in s.alike(s.value(parameter)) if text != parameter
-        ):
+    for parameter in s.never_updated:
+        sums = (
+            f"{x}.sum(axis={k}{keep})"
+            for x in s.where(is_real)
+            for k in range(np.ndim(s.value(x)))
+            for keep in ("", ", keepdims=True")
+        )
+        gradients = [
+            *s.alike(s.value(parameter)),
+            *(x for x in sums if np.shape(s.value(x)) == np.shape(s.value(parameter))),
+        ]
+        for old, gradient in product((node for node in alike if not {*ast.walk(node)} & {*own}), gradients):
             text = s.changed(statement, {target: parameter, **dict.fromkeys(own, parameter), old: gradient})  # type: ignore[arg-type]
             line = piece.text[start : piece.span(statement)[0]] + text
             yield Change([Splice(end, end, f"\n{line}")], "zero_gradient", f"{parameter} was never updated.")
+
+
+def in_both_twins(s: Scope) -> Changes:
+    """The same edit in two statements that differ only in their names, as those for rows and for columns do."""
+    statement, piece = s.site.statement, s.piece
+    block = getattr(piece.parents.get(statement), "body", None)
+    later = block[block.index(statement) + 1 :] if isinstance(block, list) and statement in block else []
+    for twin in (other for other in later if _outline(other) == _outline(statement)):
+        matching = dict(zip(ast.walk(statement), ast.walk(twin)))
+        names = {a.id: b.id for a, b in matching.items() if isinstance(a, ast.Name) and isinstance(b, ast.Name)}
+        for node, rule in product(s.nodes, (less, other_operator, other_constant, other_index)):
+            for text, kind, reason in rule(s, node):
+                other = re.sub(r"\w+", lambda word: names.get(word[0], word[0]), text)  # noqa: B023
+                yield Change([s.splice(node, text), s.splice(matching[node], other)], kind, reason)  # type: ignore[arg-type]
+
+
+def _outline(statement: ast.AST) -> list[type]:
+    return [type(node) for node in ast.walk(statement)]
 
 
 def _stands_alone(piece: Piece, statement: ast.stmt) -> bool:
@@ -149,7 +176,7 @@ def rearranged(piece: Piece, statement: ast.stmt, is_update: bool) -> Changes:
         if is_related(other) and not isinstance(other, ast.Return)
     )
     yield from (beside(other, False) for other in reversed(block[:k]) if is_related(other))
-    if isinstance(owner, ast.For | ast.While | ast.If) and owner in ast.walk(piece.unit.body(piece.tree)):
+    if isinstance(owner, ast.For | ast.While | ast.If) and owner in piece.parents:
         yield beside(owner, False)
         if k < len(block) - 1:
             yield beside(owner, True)

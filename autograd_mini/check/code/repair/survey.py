@@ -17,7 +17,7 @@ from ..judge.exam import FAILURES, Exam
 from ..run.bench import Bench, Program
 from ..run.probe import NAME, Allowances, Instrument
 from ..run.sites import Site
-from ..run.source import AS_PARENTHESES
+from ..run.source import Piece
 from ..run.state import Attribute, Path, Snapshot, children
 
 Hook = Callable[[FrameType], Any]
@@ -26,9 +26,9 @@ Variables = dict[str, Any]
 LONGEST_COPIED = 2000  # Items of a list in a sample.
 
 
-def code_for(text: str, site: Site, allowances: Allowances) -> CodeType:
+def code_for(text: str, piece: Piece, site: Site, allowances: Allowances) -> CodeType:
     """An expression to evaluate in the place of a site."""
-    text = text.translate(AS_PARENTHESES)
+    text = piece.as_compiled(text)
     text = f"{NAME}.index[{text}\n]" if site.role == "index" else f"({text}\n)"
     if allowances == Allowances() and "float32" not in text:
         return compile(text, "<edit>", "eval")
@@ -78,7 +78,7 @@ class Survey:
 
     def as_written(self, number: int) -> Hook:
         piece, site = self.program.sites[number]
-        return evaluating(code_for(piece.of(site.node), site, self.program.allowances))
+        return evaluating(code_for(piece.of(site.node), piece, site, self.program.allowances))
 
     def samples(self, number: int) -> list[Variables]:
         """The variables at the first two runs of a site, at the middle one and at the last. Arrays are read-only."""

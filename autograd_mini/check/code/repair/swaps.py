@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import combinations, permutations, product
 from typing import Any
 
@@ -27,13 +27,13 @@ FAMILIES = (
     ("var", "std"),
     ("sqrt", "square", "exp", "tanh", "log", "sign", "abs"),
     ("sin", "cos"),
-    ("dot", "outer", "multiply"),
+    ("dot", "multiply"),
     ("convolve", "correlate"),
     ("convolve2d", "correlate2d"),
     ("floor", "ceil"),
 )
 WORDS = (("valid", "full", "same"), ("C", "F"))
-ACTIVATIONS = {
+ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "tanh′ is 1 − tanh²": np.tanh,
     "σ′ is σ(1 − σ)": lambda u: 1 / (1 + np.exp(-u)),
 }
@@ -103,10 +103,8 @@ def two_variables(s: Scope, node: ast.expr) -> Rewrites:
     terms = [
         part
         for part in s.nodes
-        if (is_term(part)
-        and not is_term(s.parents.get(part, node)))
-        or (isinstance(part, ast.Name)
-        and sort_of(s.value(part)) == "integer")
+        if (is_term(part) and not is_term(s.parents.get(part, node)))
+        or (isinstance(part, ast.Name) and sort_of(s.value(part)) == "integer")
     ]
     for a, b in combinations(terms if node is s.site.node else (), 2):
         if (
@@ -126,7 +124,7 @@ def other_operator(s: Scope, node: ast.expr) -> Rewrites:
         ):
             yield Rewrite(f"{left} {symbol} {right}", *SIGN * ({own, symbol} == {"+", "-"} and is_real(s.value(node))))
         if own not in "+*":
-            yield Rewrite(f"{right} {own} {left}", *SIGN * (own == "-"))
+            yield Rewrite(f"{right} {own} {left}", *{"-": SIGN, "@": TRANSPOSED}.get(own, ()))
     elif isinstance(node, ast.Compare) and len(node.ops) == 1:
         kind = ("relu_mask", "The mask let the wrong units through.") * (
             s.value(node.comparators[0]) is not None
@@ -166,7 +164,7 @@ def less(s: Scope, node: ast.expr) -> Rewrites:
         owner = [node.func.value] if isinstance(node.func, ast.Attribute) else []
         kind = ("transposed", "There was one transpose too many.") * (callee(node) in ("transpose", "swapaxes"))
         yield from (Rewrite(s.of(x), *kind) for x in [*owner, *node.args] if sort_of(s.value(x)) is not None)
-        for k, keyword in enumerate(node.keywords):
+        for keyword in node.keywords:
             rest = [*map(s.piece.of, node.args), *(s.piece.of(x) for x in node.keywords if x is not keyword)]
             yield Rewrite(f"{s.piece.of(node.func)}({', '.join(rest)})")
     elif isinstance(node, ast.IfExp | ast.BoolOp):
@@ -322,7 +320,8 @@ def other_product(s: Scope, node: ast.expr) -> Rewrites:
             for pair in ((a, b), (b, a))
         )
         yield Rewrite(f"{a} * {b}")
-        yield from (Rewrite(f"{s.np}.outer({x}, {y})") for x, y in ((a, b), (b, a)) if s.np)
+        if s.np and all(np.squeeze(s.value(x)).ndim < 2 for x in (left, right)):
+            yield from (Rewrite(f"{s.np}.outer({x}, {y})") for x, y in ((a, b), (b, a)))
 
 
 def other_index(s: Scope, node: ast.expr) -> Rewrites:

@@ -88,7 +88,7 @@ class Program:
         return {
             self._first_number(piece.unit) + k: (piece, site)
             for piece in pieces
-            for k, site in enumerate(sites(piece.unit.body(piece.tree)))
+            for k, site in enumerate(sites(piece.body))
         }
 
 

@@ -93,7 +93,7 @@ def guarded() -> Iterator[None]:
 @contextmanager
 def silent() -> Iterator[None]:
     level = logging.root.manager.disable
-    with redirect_stdout(Sink()), redirect_stderr(Sink()), warnings.catch_warnings(), np.errstate(all="ignore"):  # type: ignore[type-var]
+    with redirect_stdout(Sink()), redirect_stderr(Sink()), warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         logging.disable()
         try:

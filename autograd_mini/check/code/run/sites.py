@@ -76,8 +76,8 @@ class Callees:
 
     def allow_all(self, root: ast.AST, function: FunctionType) -> bool:
         for node in ast.walk(root):
-            is_private = isinstance(node, ast.Attribute) and node.attr.startswith("__")
-            if isinstance(node, NOT_BY_ITSELF) or is_private:
+            is_special = isinstance(node, ast.Attribute) and node.attr.endswith("__")
+            if isinstance(node, NOT_BY_ITSELF) or is_special:
                 return False
             if isinstance(node, ast.Call) and not self._allows_call(node.func, function):
                 return False

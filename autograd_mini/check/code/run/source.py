@@ -78,6 +78,19 @@ class Piece:
     def tree(self) -> ast.Module:
         return ast.parse(self.text)
 
+    @cached_property
+    def body(self) -> ast.AST:
+        return self.unit.body(self.tree)
+
+    @cached_property
+    def parents(self) -> dict[ast.AST, ast.AST]:
+        return {child: node for node in ast.walk(self.body) for child in ast.iter_child_nodes(node)}
+
+    def as_compiled(self, text: str) -> str:
+        """An expression as it must be written outside its class: `self.__x` is `self._Net__x`."""
+        text, owner = text.translate(AS_PARENTHESES), _class_of(self.unit.code)
+        return re.sub(r"\b__\w+(?<!__)\b", rf"_{owner.lstrip('_')}\g<0>", text) if owner and "__" in text else text
+
     def line(self, node: ast.stmt | ast.expr) -> int:
         """The line of the file on which the node stood before any edit."""
         return self._entries[node.lineno - 1] + 1
@@ -137,14 +150,18 @@ def definitions(tree: ast.AST) -> list[Definition]:
     return sorted(found, key=lambda node: (node.lineno, node.col_offset))
 
 
+def _class_of(code: CodeType) -> str:
+    owner = ["", *code.co_qualname.split(".")][-2]
+    return owner if owner.isidentifier() else ""
+
+
 def compiled(definition: Definition, like: CodeType) -> CodeType:
     """Code for a function that can take the place of `like`: in the same class, with the same free variables."""
     body: list[ast.stmt] = [ast.Return(definition.body)] if isinstance(definition, ast.Lambda) else definition.body
-    owner = like.co_qualname.split(".")[-2:-1]
-    is_method = bool(owner) and owner[0].isidentifier()
-    outer = ", ".join(name for name in like.co_freevars if name != "__class__" or not is_method)
+    owner = _class_of(like)
+    outer = ", ".join(name for name in like.co_freevars if name != "__class__" or not owner)
     # With "_" in front, the class mangles private names as the real one does, and does not hide it.
-    frame = f"def _outer({outer}):\n {f'class _{owner[0]}' if is_method else 'if 1'}:\n  def _unit(): "
+    frame = f"def _outer({outer}):\n {f'class _{owner}' if owner else 'if 1'}:\n  def _unit(): "
     module = ast.parse(frame + (f"nonlocal {', '.join(like.co_freevars)}" if like.co_freevars else "pass"))
     unit = definitions(module)[-1]
     assert isinstance(unit, ast.FunctionDef)
@@ -197,7 +214,7 @@ def unit_of(function: FunctionType, lines: Lines) -> Unit | None:
 
 
 def _gist(code: CodeType) -> Iterable[str]:
-    """The names, constants and operators of code, in order. Unlike its bytes, they do not depend on its surroundings."""
+    """The names, constants and operators of code, in order. Unlike its bytes, they are the same anywhere."""
     meaningful = (i for i in instructions(code) if i.opcode in MEANINGFUL and i.opname != "MAKE_CELL")
     values = (value for i in meaningful for value in (i.argval if isinstance(i.argval, tuple) else [i.argval]))
     return [repr(value) for value in values if not isinstance(value, CodeType)]

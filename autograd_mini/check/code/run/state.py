@@ -8,7 +8,7 @@ import site
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path as FilePath
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
@@ -41,7 +41,6 @@ def is_users_file(file: str) -> bool:
     return not file.startswith(LIBRARIES)
 
 
-@lru_cache(1024)
 def is_users_class(kind: type) -> bool:
     if not kind.__flags__ & 1 << 9:  # Only a heap type can be written in Python.
         return False
@@ -220,8 +219,10 @@ def _view(new_base: Value, view: Value, base: Value) -> Value:
 
 def _stand_in(value: Any) -> Any:
     """What takes the place of a value that must not or cannot be copied as it is. None for any other."""
-    if isinstance(value, np.floating) or value is np.float32:
-        return np.float64 if value is np.float32 else np.float64(value)
+    if isinstance(value, np.floating):
+        return np.float64(value)
+    if value is np.float32:
+        return np.float64
     if isinstance(value, io.IOBase):
         return Sink()
     if isinstance(value, ModuleType):
