@@ -34,6 +34,10 @@ if __name__ == "__main__":
     for (sizes, n), case in itertools.product(networks, ["right", "one mistake", "two mistakes", "unknown"]):
         batch = rng.normal(size=(n, sizes[0])), rng.integers(sizes[-1], size=n), nn.softmax_cross_entropy
         timed(
-            f"{sizes}, {n} samples, {case}", nn.check_backprop, nn.MLP(sizes, seed=0), *batch, partial(backprop, case)
+            f"{sizes}, {n} samples, {case}",
+            partial(nn.check_backprop, seconds=0),
+            nn.MLP(sizes, seed=0),
+            *batch,
+            partial(backprop, case),
         )
     timed("gradcheck, a million elements", ag.gradcheck, np.tanh, rng.normal(size=(1000, 1000)))

@@ -84,7 +84,8 @@ class Finding:
 
     @property
     def heading(self) -> str:
-        return f"{'or, fitting just as well, ' * self.alternative}{self.where}: {self.name}"
+        name = self.name if self.summary else "a mistake"  # The name would give a hidden fix away.
+        return f"{'or, fitting just as well, ' * self.alternative}{self.where}: {name}"
 
     def __str__(self) -> str:
         return "\n".join([self.heading, *(_wrapped(line, "    ") for line in self.message.splitlines())])
@@ -188,7 +189,8 @@ class Report:
         places = {place(edit.file, edit.line) for edit in self.edits}
         reasons = [f for f in self.findings if f.where in places and f.name != "crash"]
         messages = list(dict.fromkeys(f"{f.message} ({f.name})" for f in reasons if f.name != "unknown"))
-        return messages, [finding for finding in self.findings if finding not in reasons]
+        shown = {place(*suspect) for suspect in self.suspects[:MOST_SUSPECTS_SHOWN]}
+        return messages, [f for f in self.findings if f not in reasons and (f.summary or f.where not in shown)]
 
     def _cells(self) -> list[tuple[str, str, str]]:
         rows = [(name, f"{error:.1e}" if error < float("inf") else "-", verdict) for name, error, verdict in self.rows]

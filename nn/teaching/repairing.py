@@ -37,6 +37,8 @@ def with_repair(
     notes = [note for note in found.notes if "repair" in note]
     suspects = list(dict.fromkeys([*found.suspects[: len(found.edits)], *report.suspects, *found.suspects]))
     has_line = all(finding.where != "everywhere" for finding in found.findings)
+    if found.edits and all(finding.name == "unknown" for finding in report.findings):
+        report = replace(report, findings=found.findings)
     return replace(
         report, edits=found.edits, suspects=suspects * has_line, notes=[*report.notes, *notes * bool(found.edits)]
     )

@@ -12,15 +12,17 @@ from numbers import Real
 from typing import Any
 
 from ..report import Report, Reveal, checked_reveal
-from .forms.loops import NoTrainingLoop, as_if_run_by_python, training_turn
-from .forms.returned import Function, Layer, named_arguments
+from .findings import cannot_tell, crashed, is_the_users
+from .forms.layer import Layer
+from .forms.loops import NoTrainingLoop, as_if_run_by_python, training_turns
+from .forms.returned import Function, named_arguments
 from .forms.script import Script
 from .forms.stepping import Step, Stepping
 from .judge.exam import FAILURES
 from .run.bench import Bench
 from .run.source import lines_of
 from .run.state import leaves
-from .verdict import SECONDS, Examiner, cannot_tell, crashed, is_the_users
+from .verdict import SECONDS, Examiner
 
 Code = Callable[..., Any]
 
@@ -53,11 +55,19 @@ def check_function(
     return Examiner(bench, Function(list(arguments), loss is None), seconds).report().revealing(reveal)
 
 
-def check_layer(forward: Code, backward: Code, *args: Any, reveal: Reveal = "fix", seconds: float = SECONDS) -> Report:
+def check_layer(
+    forward: Code,
+    backward: Code,
+    *args: Any,
+    params: Sequence[str] | None = None,
+    reveal: Reveal = "fix",
+    seconds: float = SECONDS,
+) -> Report:
     """Check `backward(dout, cache)` against `forward(*args)`, which returns `(out, cache)`.
 
     `backward` returns the gradients of the arguments. The two may also be methods of one object: `forward` then
     returns `out`, and `backward(dout)` may keep the gradients of the object's weights in attributes such as `dW`.
+    `params` names what must have a gradient, if some arrays need none.
 
     >>> check_layer(lambda x: (x**2, x), lambda dout, x: 2 * x * dout, 1.5).ok
     True
@@ -67,7 +77,7 @@ def check_layer(forward: Code, backward: Code, *args: Any, reveal: Reveal = "fix
     bench = Bench(
         arguments | {"<layer>": getattr(backward, "__self__", None), "<forward>": forward, "<backward>": backward}
     )
-    return Examiner(bench, Layer(list(arguments), backward), seconds).report().revealing(reveal)
+    return Examiner(bench, Layer(list(arguments), backward, _checked_names(params)), seconds).report().revealing(reveal)
 
 
 def check_step(
@@ -110,7 +120,7 @@ def check_script(
     reveal: Reveal = "fix",
     seconds: float = SECONDS,
 ) -> Report:
-    """Run a script, given as a path or as text, up to its training loop, and check one turn of that loop.
+    """Run a script, given as a path or as text, up to its training loop, and check a few turns of that loop.
 
     `loss` is an expression in the script's variables, and `lr` is one too, or a number. `line` is the line on
     which the loop starts, if the wrong one is found.
@@ -131,14 +141,19 @@ def check_script(
     found = Script(_file_of(script), _checked_expression("loss", loss), rate, line, _checked_names(params))
     with as_if_run_by_python(found.file):
         try:
-            turn = training_turn(found)
+            turns = training_turns(found)
         except NoTrainingLoop as error:
             return cannot_tell(Stepping.title, str(error))
         except FAILURES as error:
             if not is_the_users(error):
                 raise
             return crashed(Stepping.title, error).revealing(reveal)
-        return Examiner(turn.bench, turn, seconds).report().revealing(reveal)
+        reports = []
+        for turn in turns:
+            reports.append(Examiner(turn.bench, turn, seconds).report())
+            if any(row.verdict == "wrong" for row in reports[-1].rows):
+                return reports[-1].revealing(reveal)
+        return max(reports, key=lambda report: report.ok).revealing(reveal)
 
 
 def _file_of(script: str | os.PathLike[str]) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,49 +10,21 @@ from dataclasses import replace
 import numpy as np
 
 from ..report import CANNOT_TELL, Finding, Report, Row, listed, place
+from .findings import cannot_tell, crashed, factor_finding, is_the_users, symptoms
 from .forms.form import CannotTell, Form, Misfit
+from .forms.stepping import ADAPTIVE
 from .judge import excuses
 from .judge.exam import FAILURES, Exam, Marks, wrong_in
 from .repair.search import OutOfTime, Search
-from .run.bench import LONGEST_RUN, Bench, Program
+from .run.bench import Bench, Program
 from .run.probe import TooSlow
 from .run.quiet import Blocked
-from .run.state import Snapshot, is_users_file, leaves, name_of
+from .run.state import name_of
 
 SECONDS = 15.0  # For the search.
 SECONDS_WITHOUT_A_REPAIR = 0.5  # Where the search only puts the suspects in order.
+SECONDS_WITH_AN_EXCUSE = 3.0  # Where there is probably nothing to repair.
 CLIPPED = "{} acts here, so the results are not meant to be the gradients of the loss."
-
-
-def cannot_tell(title: str, reason: str, names: list[str] | None = None) -> Report:
-    rows = [Row(name, np.inf, CANNOT_TELL) for name in names or ["gradients"]]
-    return Report(title, rows, [Finding("cannot_tell", "your code", reason)])
-
-
-def is_the_users(error: BaseException) -> bool:
-    """A fault of the checker's own must never be reported as one of the checked code."""
-    files = (frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__))
-    return isinstance(error, CannotTell | Misfit | Blocked | SyntaxError) or any(map(is_users_file, files))
-
-
-def crashed(title: str, error: BaseException) -> Report:
-    """The report on code that raised. The innermost line of the user's own is the one that is named."""
-    if isinstance(error, Blocked | CannotTell):
-        return cannot_tell(
-            title, f"The code cannot be checked as it is: {error}." if isinstance(error, Blocked) else str(error)
-        )
-    frames = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)]
-    lines = [line for line in reversed(frames) if is_users_file(line[0]) and line[0] not in ("<edit>", "<lr>")]
-    if isinstance(error, SyntaxError) and error.filename and error.lineno:
-        lines = [(error.filename, error.lineno)]
-    text = str(error) if isinstance(error, Misfit) else f"{type(error).__name__}: {getattr(error, 'msg', error)}"
-    text = (
-        f"It did not finish in {LONGEST_RUN:g} seconds. Look for an endless loop, or use less data."
-        if isinstance(error, TooSlow)
-        else text
-    )
-    finding = Finding("crash", place(*lines[0]) if lines else "your code", text)
-    return Report(title, [Row("gradients", np.inf, "wrong")], [finding], suspects=lines[:1])
 
 
 class Examiner:
@@ -68,7 +39,7 @@ class Examiner:
                 bench.run(bench.original, bench.start, form.attempt)
             except FAILURES as error:
                 report = crashed(form.title, error)
-                if isinstance(error, Blocked | Misfit | TooSlow):
+                if isinstance(error, Blocked | Misfit | CannotTell | TooSlow):
                     return report
                 return self._repaired(report, Search(bench, form, bench.original, None, bench.start), self.seconds)
             try:
@@ -152,12 +123,11 @@ class Examiner:
 
     def _explained(self, report: Report, exam: Exam, program: Program) -> Report:
         """The report on wrong gradients."""
-        every = {point: exam.marks(program, point) for point in exam.points}
         point = exam.for_searching(program)
         search, marks = Search(self.bench, self.form, program, exam, point), exam.verdicts(program)
-        if not wrong_in(every[exam.near]):
+        if not wrong_in(exam.marks(program, exam.near)):
             report.notes.append("Your own values hide this. It shows with larger weights and non-zero biases.")
-        if (factor := _common_factor(list(every.values()))) and not self.form.has_own_scale:
+        if (factor := exam.common_factor(program)) and not self.form.has_own_scale:
             if exam.roles.factor_excuse and factor > 0:
                 reason = f"The update is {factor:.4g} times the rate times the gradient. {exam.roles.factor_excuse}"
                 return self._undecided(exam, marks, wrong_in(marks), reason, report.notes)
@@ -165,14 +135,20 @@ class Examiner:
                 replace(report, findings=[], notes=[]), search, min(self.seconds, SECONDS_WITHOUT_A_REPAIR)
             )
             return replace(
-                report, findings=[_factor_finding(factor, exam), *report.findings], suspects=searched.suspects
+                report, findings=[factor_finding(factor, exam), *report.findings], suspects=searched.suspects
             )
-        if reason := excuses.other_reason(exam):
+        if excuses.is_adaptive(exam):
+            reason = ADAPTIVE.format(memory="the size of the gradient")
             return self._undecided(exam, marks, wrong_in(marks), reason, report.notes)
-        report = self._repaired(report, search, self.seconds)
-        return (
-            report if report.edits else replace(report, findings=[*_symptoms(exam, program, point), *report.findings])
-        )
+        if self.form.has_own_scale and (samples := excuses.averaged_over(exam, marks)):
+            return self._undecided(exam, marks, wrong_in(marks), excuses.AVERAGED.format(samples), report.notes)
+        if exam.has_weight_decay(program):
+            report.notes.append("The difference is what weight decay would add. If so, put its penalty in the loss.")
+        excuse, notes = excuses.OWN_DRAWS if excuses.draws_its_own(exam) else exam.roles.excuse, report.notes
+        report = self._repaired(report, search, min(self.seconds, SECONDS_WITH_AN_EXCUSE) if excuse else self.seconds)
+        if excuse and not report.edits:
+            return self._undecided(exam, marks, wrong_in(marks), excuse, notes)
+        return report if report.edits else replace(report, findings=[*symptoms(exam, program, point), *report.findings])
 
     def _at_other_sizes(self, report: Report, exam: Exam, program: Program) -> Report:
         """Right gradients may be right only because a size is written in."""
@@ -184,13 +160,13 @@ class Examiner:
             if wrong and (is_any_size or not exam.resizer.has_parameter(resizing.axes)):
                 change = f"with {resizing.new} in the place of the size {resizing.old}"
                 search = Search(self.bench, self.form, program, exam, resizing.ways[-1])
-                search.only_constants = True
+                search.only_constants = not is_any_size  # A function may read a size that was worked out outside.
                 table = self._table(
                     exam,
                     exam.marks(program, resizing.ways[-1]),
                     [*report.notes, f"Your own sizes hide this. It shows {change}."],
                 )
-                if (repaired := self._repaired(table, search, self.seconds)).edits:
+                if (repaired := self._repaired(table, search, min(self.seconds, SECONDS_WITH_AN_EXCUSE))).edits:
                     return repaired
                 report.notes.append(
                     f"The gradients were not right {change}. That is fine if the code is meant for these sizes only."
@@ -217,7 +193,12 @@ class Examiner:
                     "so no edit was tried there."
                 )
             return replace(report, notes=notes, suspects=list(dict.fromkeys([*report.suspects, *search.suspects()])))
-        if not search.was_resized:
+        if search.fixed_sizes:
+            sizes = listed([str(n) for n in sorted(search.fixed_sizes)])
+            notes.append(
+                f"The repair was proved at other sizes too, but not every axis of length {sizes} could be changed."
+            )
+        elif search.fixed_sizes is None:
             notes.append("The repair was proved at these sizes only, since the data could not be resized.")
         findings = [
             Finding(a.kind, place(*a.line), a.reason or "This line has a part in the mistake.") for a in version.applied
@@ -234,66 +215,3 @@ class Examiner:
         line = f"Looking for a repair: {{n}} edits tried, {{elapsed_s:.0f}} of {seconds:g} s. Ctrl-C stops the search."
         with tqdm(file=self._terminal, bar_format=line, delay=1, leave=False, miniters=0, mininterval=1) as bar:
             yield lambda tried: bar.update(tried - bar.n) and None
-
-
-def _common_factor(at_points: list[Marks]) -> float | None:
-    marks = [mark for marks in at_points for mark in marks.values() if mark.verdict in ("right", "wrong")]
-    factors = [mark.factor or np.nan for mark in marks]
-    return factors[0] if factors and np.allclose(factors, factors[0], rtol=1e-3) else None
-
-
-def _factor_finding(factor: float, exam: Exam) -> Finding:
-    """It has no line: the loss, the gradients or the rate may be the one to change."""
-    own = {n for x in exam.parameters(exam.near).values() for n in x.shape}
-    lengths = {len(x) for x in exam.near.state.values() if isinstance(x, list)}
-    sizes = ({n for x in leaves(exam.near.state).values() for n in np.shape(x)} | lengths) - own - {0, 1}
-    text = f"Every gradient is {factor:.4g} times the true one. "
-    if np.isclose(factor, -1, rtol=1e-3):
-        return Finding("sign", "everywhere", text + "Look for d − y in the place of y − d, or for an update that adds.")
-    for size in sizes - {2}:
-        if np.isclose(factor, size, rtol=1e-3):
-            return Finding(
-                "missing_batch_mean", "everywhere", f"{text}The loss is divided by {size}, and the gradients are not."
-            )
-        if np.isclose(factor * size, 1, rtol=1e-3):
-            return Finding(
-                "extra_batch_mean",
-                "everywhere",
-                f"{text}The gradients are divided by {size} once more than the loss is.",
-            )
-    return Finding(
-        "constant_factor",
-        "everywhere",
-        text + "The formulas are right apart from that. "
-        "Compare the ½, the 2, the sign and the mean in the loss with those in the gradients.",
-    )
-
-
-def _symptoms(exam: Exam, program: Program, point: Snapshot) -> Iterator[Finding]:
-    """What the numbers show, where no edit was found."""
-    gradients, parameters, told = (
-        exam.answer(program, point).gradients,
-        exam.parameters(point),
-        dict[tuple[str, str], list[str]](),
-    )
-    for path, mark in exam.marks(program, point).items():
-        gradient, shape = gradients[path], parameters[path].shape
-        if mark.verdict != "wrong":
-            continue
-        if gradient is None:
-            symptom = "unknown", "No gradient was returned for this parameter."
-        elif gradient.shape != shape:
-            symptom = "unknown", f"It has shape {gradient.shape}, and should have shape {shape}."
-        elif not np.isfinite(gradient).all():
-            symptom = "unknown", "It has NaN or infinity."
-        elif not np.any(gradient):
-            symptom = (
-                "zero_gradient",
-                "The loss depends on this parameter, but its gradient or its update is all zeros.",
-            )
-        elif mark.factor and gradient.size > 1:
-            symptom = "unknown", f"It is {mark.factor:.4g} times the true gradient here."
-        else:
-            symptom = "unknown", "No small edit was found that makes this right."
-        told.setdefault(symptom, []).append(exam.roles.names[path])
-    return (Finding(name, listed(names), text) for (name, text), names in told.items())

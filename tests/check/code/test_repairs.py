@@ -4,6 +4,7 @@ import by_hand
 import pytest
 
 import autograd_mini as ag
+from autograd_mini.check.code.repair import search
 
 OTHER_SIZES = {
     "columns": (6, 3, 4, 9),
@@ -55,6 +56,10 @@ SLIPS = [
     ("pooling", None, ("np.max(window)", "np.min(window)")),
     ("pooling", None, ("mask * dout[k, r, c]", "mask * dout[k, c, r]")),
     ("pooling", None, ("mask * dout[k, r, c]", "dout[k, r, c]")),
+    ("pooling", None, ("np.zeros_like(self.x)", "self.x.copy()"), ("n] = mask", "n] += mask")),
+    ("convolution", None, ("pad:-pad, pad:-pad], dw", ":, :], dw")),
+    ("convolution", "bias_reduction", ("dout.sum(axis=(0, 2, 3))", "dout.sum(axis=(0, 2))")),
+    ("classifier", None, ("delta[np.arange(len(x)), labels]", "delta[:, labels]")),
     ("batch_norm", None, (" - dxhat.mean(axis=0)", "")),
     ("batch_norm", None, (" - self.xhat * (dxhat * self.xhat).mean(axis=0)", "")),
     ("batch_norm", None, ("dout * self.gamma", "dout")),
@@ -90,11 +95,12 @@ def test_the_right_program_is_right(name, tmp_path):
     for sizes in ({}, {"sizes": OTHER_SIZES[name]}):
         report = by_hand.checked(name, tmp_path, **sizes)
         assert report.ok and report.score == 1 and not report.edits and not report.suspects, report
-        assert not [note for note in report.notes if "one turn" not in note]
+        assert not [note for note in report.notes if "training loop is" not in note]
 
 
 @pytest.mark.parametrize("slip", SLIPS, ids=lambda slip: f"{slip[0]}: {slip[2][1] or slip[2][0]}".strip()[:60])
-def test_a_slip_is_repaired_for_all_sizes(slip, tmp_path):
+def test_a_slip_is_repaired_for_all_sizes(slip, tmp_path, monkeypatch):
+    monkeypatch.setattr(search, "_surviving", iter)  # So that a fault in a rule shows.
     name, kind, *changes = slip
     report = by_hand.checked(name, tmp_path, *changes, seconds=120)
     assert not report.ok and report.edits, report

@@ -36,6 +36,7 @@ class Roles:
     names: dict[Path, str]  # What the gradient of each parameter is called.
     doubtful: dict[Path, str] = field(default_factory=dict)  # What may be a parameter but cannot be checked, and why.
     notes: list[str] = field(default_factory=list)
+    excuse: str = ""  # Why gradients that are wrong, and that no edit repairs, may be right all the same.
     factor_excuse: str = ""  # Why a factor that is common to all gradients may be meant.
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import logging
 import os
 import sys
 import time
@@ -25,6 +26,7 @@ from .script import Loop, Script, Turn
 
 LONGEST_SET_UP = 120.0  # Seconds.
 MOST_IDLE_TURNS = 4
+LATER_TURNS = (2, 4)  # In the first turn every index is 0, which hides a wrong one.
 
 
 class NoTrainingLoop(Exception):
@@ -63,12 +65,14 @@ class Finder(Probe):
         self._begun: dict[int, Turn] = {}
         self._wanted = {*_variables(script.loss), *_variables(str(script.lr))} - {*vars(builtins)}
         self.unknown = set(self._wanted)  # The names that no loop has had.
-        self.found: Turn | None = None
+        self.found: list[Turn] = []  # Some turns of the training loop.
         self.idle: Turn | None = None  # It works out the loss and reads the rate, but updates nothing.
 
     def loop(self, line: int, has_ended: bool) -> None:
         self._turns[line] += not has_ended
-        if self._turns[line] == 1 and not has_ended and line in self._loops:
+        if self.found:
+            self._follow(line, None if has_ended else sys._getframe(1))
+        elif self._turns[line] == 1 and not has_ended and line in self._loops:
             frame, loop = sys._getframe(1), self._loops[line]
             unknown = self._wanted - {*frame.f_globals, *frame.f_locals, *_variables(loop)}
             self.unknown &= unknown
@@ -82,12 +86,19 @@ class Finder(Probe):
         moved, makes_the_loss = _moved(first), bool(first.making_the_loss())
         again = _moved(Turn(self._script, first.loop, second)) if moved and second and not makes_the_loss else moved
         if first.is_sure or any(np.any(mask & again[path]) for path, mask in moved.items() if path in again):
-            self.found = first
-            raise Found
-        if makes_the_loss and _variables(first.loop) >= _variables(str(self._script.lr)):
+            self.found, self._turns[first.loop.lineno] = [first], 2
+            self._follow(first.loop.lineno, second)
+        elif makes_the_loss and _variables(first.loop) >= _variables(str(self._script.lr)):
             self.idle = self.idle or first
             if second and self._turns[first.loop.lineno] <= MOST_IDLE_TURNS:  # A sample may have no gradient.
                 self._begun[first.loop.lineno] = Turn(self._script, first.loop, second)
+
+    def _follow(self, line: int, turn: FrameType | None) -> None:
+        if line == self.found[0].loop.lineno:
+            if turn and self._turns[line] in LATER_TURNS:
+                self.found.append(Turn(self._script, self.found[0].loop, turn))
+            if not turn or self._turns[line] == LATER_TURNS[-1]:
+                raise Found
 
     def crashed_in(self) -> Turn | None:
         """Of the loops in their first turn, the innermost that has the loss and the rate, or the outermost."""
@@ -111,8 +122,8 @@ def _variables(code: str | ast.AST) -> set[str]:
     return {node.id for node in names} - own
 
 
-def training_turn(script: Script) -> Turn:
-    """The first turn of the training loop. What the script raises before it gets there is raised here."""
+def training_turns(script: Script) -> list[Turn]:
+    """Some early turns of the training loop. What the script raises before it gets there is raised here."""
     text = "\n".join(line or "" for line in lines_of(script.file))
     finder = Finder(script, ast.parse(text, script.file))
     tree = ast.fix_missing_locations(Announce(Allowances(), {}).visit(ast.parse(text)))
@@ -121,33 +132,45 @@ def training_turn(script: Script) -> Turn:
     with isolated(finder), guarded():
         try:
             exec(code, {"__name__": "__main__", "__file__": script.file})
-        except (Found, SystemExit):
+        except Found:
             pass
+        except SystemExit as error:
+            if not finder.found and not finder.idle:
+                raise NoTrainingLoop(
+                    f"The script exits with {error.code!r} before it trains. It is given no arguments."
+                ) from None
         except (Exception, TooSlow):
-            if not (turn := finder.idle or finder.crashed_in()):
+            if not (finder.found or finder.idle or finder.crashed_in()):
                 raise
-            return turn
-    if turn := finder.found or finder.idle:
-        return turn
+            finder.idle = finder.idle or finder.crashed_in()
+    if finder.found or finder.idle:
+        return finder.found or [finder.idle]  # type: ignore[list-item]
     if finder.unknown:
         raise NoTrainingLoop(f"No loop that the script runs has a variable named {listed(sorted(finder.unknown))}.")
     raise NoTrainingLoop(
         f"No loop was found whose turn works out {script.loss} and then updates something that it depends on. "
-        "The loss must be that of the parameters before their update. You can name the loop by its line, with line=."
+        "You can name the loop by its line, with line=."
     )
 
 
 @contextmanager
 def as_if_run_by_python(file: str) -> Iterator[None]:
-    """The script finds its neighbours, and the next script does not find them in `sys.modules`."""
+    """The script finds its neighbours. The next one finds neither them nor any setting that this one made."""
     path, arguments, modules, folder = list(sys.path), sys.argv, set(sys.modules), os.getcwd()
+    environment, depth, log = dict(os.environ), sys.getrecursionlimit(), (logging.root.level, logging.root.handlers[:])
     sys.path.insert(0, os.path.dirname(os.path.abspath(file)))
     sys.argv = [file]
     try:
-        yield
+        with np.printoptions():
+            yield
     finally:
-        sys.path[:], sys.argv = path, arguments
+        sys.path[:], sys.argv, logging.root.handlers[:] = path, arguments, log[1]
+        logging.root.setLevel(log[0])
+        sys.setrecursionlimit(depth)
         os.chdir(folder)
+        for name in os.environ.keys() - environment:
+            del os.environ[name]
+        os.environ.update(environment)
         for name in set(sys.modules) - modules:
             if is_users_file(getattr(sys.modules[name], "__file__", None) or "<frozen"):
                 del sys.modules[name]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dis
 import re
 from collections.abc import Callable, Iterable, Mapping
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -15,11 +17,20 @@ GRADIENT_MARKS = (
     r"^_*(?:gradients?|grads?|nabla|delta|deriv|del|d|g)_?(?=.)",
     r"_?(?:[Gg]radients?|[Gg]rads?|delta|deriv|_d|_g)$",
 )
-WEIGHT = re.compile(r"(?i)(?:w[a-z]{0,3}|b[a-z]{0,2}|.*(?:weight|bias|theta|syn|kernel|filter|param|embed|coef).*)")
+WEIGHT = re.compile(
+    r"(?i)(?:w[a-z]{0,2}|(?-i:W)[a-z]{3}|b[a-z]?|b(?-i:[a-z]h|h[a-z])|.*(?:weight|bias|theta|syn|kernel|filter|param|embed|coef|offset|intercept|shift|gain).*)"
+)
 WEIGHT_IF_AN_ARRAY = re.compile(r"(?i)gamma|beta|[uv]")
-SCALAR_WEIGHT = re.compile(r"(?i)[wb](?:_.*)?|weight|theta|.*bias.*")  # Not `weight_decay`, `beta` or `bs`.
+SCALAR_WEIGHT = re.compile(
+    r"(?i)[wb](?:_.*)?|weight|theta|.*(?:bias|intercept).*"
+)  # Not `weight_decay`, `beta` or `bs`.
 DATA = re.compile(
-    r"(?i)(?:[xytd]s?|[xy]b|.*(?:input|output|target|label|data|feature|sample|train|test|batch|image|mask).*)"
+    r"(?i)(?:[xytd]s?|[xy]b|.*(?:input|output|target|label|data|feature|sample|train|test|batch|image|mask|class).*)"
+)
+
+TARGET = re.compile(r"(?i)(?!.*(?:pred|hat|prob|out))(?:[ytd]s?(?:_.*)?|.*(?:target|label|true|truth|mask).*)")
+SETTING = re.compile(
+    r"(?i)l[12r]?|p|.*(?:lam|lm|reg|rate|alpha|beta|gamma|et[ab]|eps|decay|wd|moment|keep|drop|step|pen).*"
 )
 
 
@@ -34,6 +45,8 @@ def sounds_like_a_parameter(path: Path, value: Any, parameters: Iterable[Path]) 
     words = _words(path)
     if any(words == _words(other) for other in parameters):
         return True
+    if {"class", "sample", "loss"} & {*words}:  # Such weights weigh the terms of the loss.
+        return False
     if np.ndim(value):
         return any(WEIGHT.fullmatch(word) or WEIGHT_IF_AN_ARRAY.fullmatch(word) for word in words)
     return bool(SCALAR_WEIGHT.fullmatch("_".join(words)))
@@ -41,6 +54,29 @@ def sounds_like_a_parameter(path: Path, value: Any, parameters: Iterable[Path]) 
 
 def sounds_like_data(path: Path) -> bool:
     return any(map(DATA.fullmatch, _words(path)))
+
+
+def sounds_like_a_target(path: Path) -> bool:
+    return bool(TARGET.fullmatch("_".join(_words(path))))
+
+
+def sounds_like_a_setting(path: Path) -> bool:
+    return any(map(SETTING.fullmatch, _words(path)))
+
+
+def is_chosen(path: Path, names: Iterable[str]) -> bool:
+    return any(key in names for key in (*path, name_of(path)))
+
+
+def names_returned(function: Any) -> list[str]:
+    """The variables of a function's last `return a, b, c`."""
+    code = getattr(function, "__code__", None)
+    steps = list(dis.get_instructions(code)) if code else []
+    if [step.opname for step in steps[-2:]] != ["BUILD_TUPLE", "RETURN_VALUE"]:
+        return []
+    loads = list(takewhile(lambda step: "LOAD_FAST" in step.opname, reversed(steps[:-2])))[::-1]
+    names = [name for step in loads for name in (step.argval if isinstance(step.argval, tuple) else [step.argval])]
+    return names[-steps[-2].argval :] if len(names) >= steps[-2].argval else []
 
 
 def gradient_name(parameter: Path) -> str:
@@ -87,7 +123,8 @@ def paired(parameters: Mapping[Path, Any], gradients: Mapping[Path, Any]) -> dic
     left = [g for g in gradients if g not in pairs.values()]
     if pairs and len(left) > len(wanted):  # Then one like `dZ1` is the gradient of something else.
         left = [g for g in left if not any(map(_without_marks, g[-1:]))]
-    if len(wanted) != len(left) or any(np.size(parameters[p]) != np.size(gradients[g]) for p, g in zip(wanted, left)):
+    misfits = sum(np.size(parameters[p]) != np.size(gradients[g]) for p, g in zip(wanted, left))
+    if len(wanted) != len(left) or misfits > 1:  # One gradient of the wrong shape is a slip, and not another order.
         for parameter in list(wanted):
             shape = np.squeeze(parameters[parameter]).shape
             if (found := next((g for g in left if np.squeeze(gradients[g]).shape == shape), None)) is not None:

@@ -13,13 +13,17 @@ import numpy as np
 from ...report import place
 from ..run.bench import Bench, Program
 from ..run.source import Definition, Piece, Unit, compiled, lines_of
-from ..run.state import Path, State, floats, get, is_float, is_numbers, leaves
-from .form import Roles, influences, scalar
+from ..run.state import Path, State, floats, get, is_float, is_numbers, leaves, put
+from .form import CannotTell, Misfit, Roles, influences, scalar
 from .stepping import Stepping, differs, halved
 
 Loop = ast.For | ast.While
 
 WHOLE_TURN = -1
+AFTER_THE_UPDATE = (
+    "The loss is worked out after the update, so it may be that of the new parameters. "
+    "Give the loss as a formula of what is known before the update."
+)
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,8 @@ class Turn(Stepping):
         self._scope, self._assigned = scope, _assigned(loop.body)
         self._rate_code = compile(str(script.lr), "<lr>", "eval")
         self._in_rate = self._rate_code.co_names
+        self._is_lowered_first = False
+        self._stilled: list[Path] = []
 
     def making_the_loss(self) -> list[int]:
         """The lines that compute a variable of the loss, the last first."""
@@ -101,9 +107,11 @@ class Turn(Stepping):
         is_ready = all(name not in self._assigned or _is_read_first(name, self.loop.body) for name in self._in_rate)
         before = eval(self._rate_code, self._scope) if is_ready else None
         after = state["<turn>"](WHOLE_TURN)
-        self._rate = scalar(after if before is None else before)
+        self._rate = scalar(after if before is None or self._is_lowered_first else before)
 
     def loss(self, state: State) -> float:
+        for path in self._stilled:  # With no rate, a loss that is worked out after the update is the one before it.
+            self.bench.expose(put(state, path, 0.0))
         found = state["<turn>"](self.stop)
         return scalar(found[0] if isinstance(found, list) else None)
 
@@ -122,6 +130,7 @@ class Turn(Stepping):
         }
         changed = [path for path, mask in masks.items() if np.any(mask)]
         slower = {path: half for path, half in halved(start.state, self._rate).items() if self._is_rate(path)}
+        self._stilled = list(slower) if self._in_rate else []
         if slower:
             other = bench.run(program, start, self.attempt, slower)[1]
             changed = [
@@ -139,7 +148,7 @@ class Turn(Stepping):
         later = [statement.lineno for statement in self.loop.body if statement.lineno > max(made, default=0)]
         for self.stop in [*made, 0, *later] if changed else ():
             read = influences(bench, program, start, self.loss, changed)
-            if read and bench.run(program, start, self.loss)[0] == bench.run(program, start, self.loss, slower)[0]:
+            if read:
                 return {path: masks[path] for path in read}
         self.stop = next(iter(made), 0)
         return {}
@@ -149,8 +158,15 @@ class Turn(Stepping):
 
     def roles(self, bench: Bench, program: Program) -> Roles:
         self.moved(program)
+        try:
+            at_loss = bench.run(program, bench.start, self.loss)[1]
+        except Exception as error:
+            cause = error if isinstance(error, Misfit) else f"{type(error).__name__}: {error}"
+            raise CannotTell(f"The loss {self.script.loss} cannot be worked out. {cause}") from None
         roles = super().roles(bench, program)
-        roles.notes.insert(0, f"This is one turn of the loop at {place(self.script.file, self.loop.lineno)}.")
+        if any(differs(get(at_loss, path), get(bench.start.state, path)) for path in roles.names):
+            roles.excuse = AFTER_THE_UPDATE
+        roles.notes.insert(0, f"The training loop is at {place(self.script.file, self.loop.lineno)}.")
         return roles
 
     def has_sizes_written_in(self, size: int | None) -> bool:
@@ -170,6 +186,10 @@ class Turn(Stepping):
             self.stop = stop
             yield f"The loss was read after line {self.stop}."
         self.stop = first
+        if {*self._in_rate} & {*self._assigned}:
+            self._is_lowered_first = True
+            yield "The rate was read at the end of the turn."
+            self._is_lowered_first = False
 
 
 def _is_read_first(name: str, statements: Sequence[ast.stmt]) -> bool:

@@ -14,12 +14,13 @@ from ...report import listed
 from ..run.bench import Bench, Program
 from ..run.state import Path, Snapshot, State, floats, get, is_float, is_numbers, leaves, name_of
 from .form import Answer, CannotTell, Form, Roles, as_gradient, influences, scalar
-from .names import gradient_name, sounds_like_a_parameter, sounds_like_data
+from .names import gradient_name, is_chosen, sounds_like_a_parameter, sounds_like_a_setting, sounds_like_data
 
 MOST_ARRAYS_OF_A_MODEL = 500  # More in one variable, with none changed, are a data set.
 DATA_OR_PARAMETER = (
     "The loss depends on this, and the step does not update it. If it is data, name the parameters with params=[...]."
 )
+NO_GRADIENT_HERE = "An input is all zeros, so this has no gradient to check. Use another sample."
 ADAPTIVE = (
     "The update is not the rate times the gradient: it also depends on {memory}, as in Adagrad, RMSprop or Adam. "
     "Check the gradients before the update with check_function, or use plain gradient descent for the check."
@@ -42,6 +43,8 @@ class Stepping(Form):
         before = {path: floats(get(state, path)) for path in self._parameters}
         self.attempt(state)
         state, rate, gradients = self._bench.current(state), self.rate(state), {}
+        if not rate:
+            raise CannotTell("The learning rate is 0 here, so the step shows no gradient.")
         for path, old in before.items():
             new = as_gradient(get(state, path), old)
             gradients[path] = (old - new) / rate if new is not None and new.shape == old.shape else new
@@ -69,9 +72,9 @@ class Stepping(Form):
         roles = Roles(start, {})
         if self._chosen is not None:
             found = [
-                path for path in every if is_float(every[path]) or path in changed if _is_chosen(path, self._chosen)
+                path for path in every if is_float(every[path]) or path in changed if is_chosen(path, self._chosen)
             ]
-            if missing := [name for name in self._chosen if not any(_is_chosen(path, [name]) for path in found)]:
+            if missing := [name for name in self._chosen if not any(is_chosen(path, [name]) for path in found)]:
                 raise ValueError(
                     f"params names {listed(missing)}, but there are no such numbers. "
                     f"The step updates {listed([name_of(p) for p in read])}."
@@ -94,7 +97,7 @@ class Stepping(Form):
             for path, x in every.items()
             if path[0] in self._homes and path not in changed and id(x) not in moved
             if path[0] in busy or counts[path[0]] <= MOST_ARRAYS_OF_A_MODEL
-            if is_float(x) or not np.any(x)
+            if is_float(x) or not np.any(x) or (not np.ndim(x) and sounds_like_a_parameter(path, x, ()))
         ]
 
     def _moving_with_the_rate(self, bench: Bench, program: Program, paths: list[Path], after: State) -> list[Path]:
@@ -114,11 +117,18 @@ class Stepping(Form):
         unclear = [
             path
             for path in others
-            if path not in named and path not in changed and np.ndim(every[path]) and not sounds_like_data(path)
+            if path not in named
+            and path not in changed
+            and not sounds_like_data(path)
+            and not _is_constant(path, every[path])
             if not _has_other_axis(every[path], sizes) and not _is_whole(every[path])
         ]
         found = _one_path_each(influences(bench, program, roles.start, self.loss, [*named, *unclear]), every)
         roles.doubtful = {path: DATA_OR_PARAMETER for path in found if path in unclear}
+        blanks = {p: floats(x) + 0.5 for p, x in every.items() if np.ndim(x) and not np.any(x) and p not in named}
+        if blanks and (unread := [path for path in named if path not in found and np.ndim(every[path])]):
+            hidden = influences(bench, program, roles.start.filled(blanks), self.loss, unread)
+            roles.doubtful |= dict.fromkeys(_one_path_each(hidden, every), NO_GRADIENT_HERE)
         return [path for path in found if path in named]
 
     def _clear_memory(self, bench: Bench, program: Program, roles: Roles, later: Snapshot) -> None:
@@ -150,10 +160,11 @@ class Stepping(Form):
         if not np.allclose(doubled - usual, usual - blank, rtol=1e-4, atol=1e-6 * np.abs(usual).max()):
             raise CannotTell(ADAPTIVE.format(memory=names))
         first = bench.run(program, start, self.answer)[0].gradients.values()
-        if np.isclose(np.linalg.norm(usual - blank), np.sqrt(sum(np.sum(g**2) for g in first if g is not None))):
-            roles.start = (
-                later  # All of the last gradient is added to the next one, which shows from the second step on.
-            )
+        last = np.concatenate([np.ravel(g) for g in first if g is not None])
+        kept_share = float((usual - blank) @ last / (last @ last or 1)) if last.shape == usual.shape else 0.9
+        lengths = {n for x in now.values() for n in np.shape(x)} - {2}
+        if kept_share < 0 or any(np.isclose(kept_share * n, 1) for n in {1, *lengths}):
+            roles.start = later  # That is no momentum, but a sum that is not cleared. It shows from the second step on.
             roles.notes.append(f"This is the second step, since {names} is not cleared after the first.")
             return
         present = [path for path in memory if is_numbers(get(start.state, path))]
@@ -203,6 +214,13 @@ def _holds_floats(value: Any) -> bool:
     return is_numbers(value) and is_float(value)
 
 
+def _is_constant(path: Path, value: Any) -> bool:
+    """A parameter that is a single number starts at 0 or at random, and a setting is round."""
+    return not np.ndim(value) and (
+        sounds_like_a_setting(path) or not is_float(value) or 0 != value == float(f"{value:.4g}")
+    )
+
+
 def _is_whole(value: Any) -> bool:
     numbers = floats(value)
     return bool(np.all(numbers == numbers.round()) and np.ptp(numbers))
@@ -216,7 +234,3 @@ def _has_other_axis(value: Any, sizes: set[int]) -> bool:
 def _one_path_each(paths: list[Path], values: dict[Path, Any]) -> list[Path]:
     first = {id(values[path]): path for path in reversed(paths)}
     return [path for path in paths if not np.ndim(values[path]) or first[id(values[path])] == path]
-
-
-def _is_chosen(path: Path, names: Sequence[str]) -> bool:
-    return any(key in names for key in (*path, name_of(path)))

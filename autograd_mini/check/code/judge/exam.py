@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from ...report import CANNOT_TELL, listed
 from ..forms.form import Answer, CannotTell, Form, Roles
 from ..forms.stepping import differs
 from ..run.bench import Bench, Program
-from ..run.probe import TooSlow
+from ..run.probe import Allowances, TooSlow
 from ..run.state import Path, Snapshot, floats, get, leaves, name_of, put
 from .sizes import Resizer, Resizing
 from .truth import Mark, Truth
@@ -90,12 +91,31 @@ class Exam:
             lambda x, noise: 0.5 * x + _telling(x) * noise,
             lambda x, noise: x * np.exp(0.3 * noise),  # For parameters that must keep their signs.
         ]
-        found = [self.near, *next(([far] for move in moves if self._is_sound(far := self._moved(move))), [])]
+        fair = (far for move in moves if self._is_fair(far := self._moved(move)))
+        found = [self.near, *islice(fair, 1)]
+        inputs = self.parameters(self.near).values()
+        if self.form.has_own_scale and (len(inputs) == 1 or any(x.min() > 0 and np.ptp(x) > 0.1 for x in inputs)):
+            wide = self._moved(
+                lambda x, noise: 2 * max(_spread(x), 1) * noise
+            )  # On both sides of an activation's kinks.
+            found += filter(self._is_fair, [wide])
         if any(
             mark.verdict == CANNOT_TELL for mark in self._best([self.marks(self.program, p) for p in found]).values()
         ):
-            found += filter(self._is_sound, [self._moved(lambda x, noise: 0.1 * _telling(x) * noise)])
+            found += filter(self._is_fair, [self._moved(lambda x, noise: 0.1 * _telling(x) * noise)])
         return found
+
+    def _is_fair(self, point: Snapshot) -> bool:
+        """A point of ours must not be one at which the code's guards against overflow change its loss."""
+        if not self._is_sound(point):
+            return False
+        if wrong_in(self.marks(self.program, point)) <= wrong_in(self.marks(self.program, self.near)):
+            return True
+        guarded, bare = (self.program.allowing(Allowances(without_epsilon=flag)) for flag in (False, True))
+        try:
+            return bool(np.isclose(self.loss(bare, point), self.loss(guarded, point), rtol=1e-3))
+        except FAILURES:
+            return False
 
     def _is_sound(self, point: Snapshot) -> bool:
         """Whether the code runs at a point of ours, and does not overflow where it did not at the user's."""
@@ -141,6 +161,30 @@ class Exam:
 
     def _best(self, marks: list[Marks]) -> Marks:
         return {path: min((m[path] for m in marks), key=lambda m: ORDER.index(m.verdict)) for path in self.roles.names}
+
+    def common_factor(self, program: Program) -> float | None:
+        """The number by which all gradients can be divided to be right, if there is one."""
+        factors = [mark.factor for point in self.points for mark in self.marks(program, point).values() if mark.factor]
+        factor = float(np.median(factors)) if factors else 0.0
+        for point in self.points if factor else ():
+            answer = self.answer(program, point)
+            divided = {path: g if g is None else g / factor for path, g in answer.gradients.items()}
+            if wrong_in(self.marked(Answer(divided, blur=answer.blur / abs(factor)), point)):
+                return None
+        return factor or None
+
+    def has_weight_decay(self, program: Program) -> bool:
+        """Whether each wrong gradient is right after a positive multiple of its parameter is taken off."""
+        truth, answer = self.truth(self.points[-1]), self.answer(program, self.points[-1])
+        for path in wrong_in(self.marked(answer, self.points[-1])):
+            gradient, x, (directions, true, _) = answer.gradients[path], truth.parameters[path], truth.slopes[path]
+            if gradient is None or gradient.shape != x.shape or x.size < 2:
+                return False
+            along = directions @ x.ravel()
+            rate = (directions @ gradient.ravel() - true) @ along / (along @ along)
+            if rate <= 0 or truth.mark(path, gradient - rate * x, answer.blur).verdict == "wrong":
+                return False
+        return True
 
     def keeps_own_loss(self, answer: Answer, point: Snapshot) -> bool:
         self.truth(point)
@@ -199,16 +243,15 @@ class Exam:
             (other for other in smaller if self.wrong_at(program, other) == self.wrong_at(program, point)), point
         )
 
-    def with_other_settings(self) -> Iterator[Snapshot]:
+    def with_other_settings(self, kind: type[int] | type[float]) -> Iterator[Snapshot]:
         """The far point with one number changed that the loss reads, such as a stride or a probability."""
         point = self.points[-1]
-        own = {p: x for p, x in leaves(point.state).items() if not np.ndim(x) and p not in self.roles.names and x}
+        own = {p: x for p, x in leaves(point.state).items() if isinstance(x, kind) and p not in self.roles.names and x}
         for path, x in list(own.items())[:MOST_SETTINGS]:
-            state = point.fresh()
-            put(state, path, x * 0.7 if isinstance(x, float) else x + 1)
-            other = Snapshot(state, point.shared)
-            if self._is_sound(other) and self.loss(self.program, other) != self.truth(point).here:
-                yield other
+            for new in [x * 0.7] if isinstance(x, float) else {x + 1, max(x - 1, 1)}:
+                other = Snapshot(put(point.fresh(), path, new), point.shared)
+                if self._is_sound(other) and self.loss(self.program, other) != self.truth(point).here:
+                    yield other
 
 
 def _alike(a: float | None, b: float | None) -> bool:

@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import random
+
 import numpy as np
 
 from ...report import listed, place
 from ..forms.form import Answer, CannotTell
-from ..forms.stepping import ADAPTIVE, Stepping, differs
-from ..run.bench import Program
+from ..forms.stepping import Stepping, differs
+from ..run.bench import GENERATORS, Program
+from ..run.state import State, walk
 from .exam import FAILURES, Exam, Marks, wrong_in
 
 MOST_LIMITS = 30
+OWN_DRAWS = (
+    "The code draws random numbers that the loss does not, as when only training uses dropout. "
+    "Give a loss that draws the same ones, or switch the randomness off."
+)
+AVERAGED = (
+    "The input's gradient is right, and those of the weights are right apart from a division by {}. Some courses take "
+    "the mean over the samples there. Whether that is right depends on the loss, so check the whole network."
+)
 EPSILON = (
     "A small ε in the code makes the loss and its gradients differ a little. They were compared with ε taken as 0."
 )
@@ -24,10 +35,9 @@ def without_epsilon(exam: Exam) -> Exam | None:
     """The exam with every ε beside a log or a division taken as 0, if there is one and the code can do without it."""
     program = exam.program.allowing(exam.program.allowances._replace(without_epsilon=True))
     try:
-        point = exam.points[-1]
-        if (
-            _same(exam.answer(program, point), exam.answer(exam.program, point))
-            and exam.loss(program, point) == exam.truth(point).here
+        if all(
+            _same(exam.answer(program, p), exam.answer(exam.program, p)) and exam.loss(program, p) == exam.truth(p).here
+            for p in exam.points
         ):
             return None
         other = Exam(exam.bench, exam.form, program, exam.roles)
@@ -88,20 +98,40 @@ def _is_round(x: float, tolerance: float) -> bool:
     return abs(x - float(f"{x:.2g}")) <= tolerance * x
 
 
-def other_reason(exam: Exam) -> str:
-    """Why gradients that no edit could mend may be right all the same, or nothing."""
+def averaged_over(exam: Exam, marks: Marks) -> int:
+    """The number of samples, if a layer divides the gradients of all its weights by it, and not that of its input."""
+    (first, x), *weights = exam.parameters(exam.near).items()
+    factors = [marks[path].factor or np.nan for path, _ in weights]
+    is_possible = len(weights) > 1 and marks[first].verdict == "right"
+    return next((n for n in x.shape if is_possible and np.allclose(factors, 1 / n, rtol=1e-3)), 0)
+
+
+def draws_its_own(exam: Exam) -> bool:
+    """Whether the gradients depend on random numbers, and the loss does not draw the same ones."""
     bench, form, program = exam.bench, exam.form, exam.program
-    if (
-        bench.draws(program, exam.near, form.answer) != bench.draws(program, exam.near, form.loss)
-        and not form.loss_is_part_of_attempt
+
+    def after_other_draws(state: State) -> Answer:
+        for generator in [random, np.random, *(x for _, x in walk(state) if isinstance(x, GENERATORS))]:
+            generator.random()
+        return form.answer(state)
+
+    if form.loss_is_part_of_attempt or bench.draws(program, exam.near, form.answer) == bench.draws(
+        program, exam.near, form.loss
     ):
-        return (
-            "The code draws random numbers that the loss does not, as when only training uses dropout. "
-            "Give a loss that draws the same ones, or switch the randomness off."
-        )
+        return False
+    usual, other = exam.answer(program, exam.near), bench.run(program, exam.near, after_other_draws)[0]
+    pairs = zip(usual.gradients.values(), other.gradients.values())
+    return any(
+        a is not None and b is not None and not np.allclose(a, b, rtol=1e-6, atol=usual.blur * 9 + 1e-14)
+        for a, b in pairs
+    )
+
+
+def is_adaptive(exam: Exam) -> bool:
+    """The first step of Adagrad, RMSprop or Adam moves nearly every weight equally far."""
+    form, program = exam.form, exam.program
     gradients = exam.answer(program, exam.near).gradients.values()
     sizes = np.abs(np.concatenate([np.ravel(g) for g in gradients if g is not None] or [np.empty(0)]))
     sizes = sizes[sizes > 0]
-    if isinstance(form, Stepping) and len(sizes) > 3 and np.mean(np.abs(sizes / np.median(sizes) - 1) < 1e-3) > 0.8:
-        return ADAPTIVE.format(memory="the size of the gradient")
-    return ""
+    is_even = len(sizes) > 3 and np.mean(np.abs(sizes / np.median(sizes) - 1) < 1e-3) > 0.8
+    return isinstance(form, Stepping) and bool(is_even)

@@ -15,7 +15,7 @@ import numpy as np
 from ....core import Value
 from ..run.state import Path, Snapshot, get, leaves, like, put
 
-MOST_TRIALS = 120  # For one size.
+MOST_TRIALS = 200  # For one size.
 MOST_AXES = 200
 FEW_SAMPLES = 11
 LARGEST_DOUBLED = 64
@@ -67,9 +67,9 @@ class Resizer:
                 continue
             trials = ((new, growth) for new in self._new_sizes(n) for growth in self._with_related(n, new))
             whole = next((found for new, growth in trials if (found := self._tried(growth, n, new, runs))), None)
-            if whole and (parts := list(self._parts(n, whole.new, runs))):
-                yield from parts
-            elif whole:
+            parts = list(self._parts(n, whole.new if whole else self._new_sizes(n)[0], runs))
+            yield from parts
+            if whole and sum(len(part.axes) for part in parts) < len(whole.axes):
                 yield whole
 
     def smaller(self, runs: Callable[[Snapshot], bool]) -> Iterator[Snapshot]:
@@ -96,20 +96,19 @@ class Resizer:
             yield {axis: size for old, size in sizes.items() for axis in self.groups[old]}
 
     def _parts(self, n: int, new: int, runs: Callable[[Snapshot], bool]) -> Iterator[Resizing]:
-        """The axes of one length, in the sets that can grow apart from each other. Data goes with data."""
-        left, budget, has_split = list(self.groups[n]), MOST_TRIALS, False
-        while first := next((axis for axis in left if self.has_parameter([axis])), None):
-            others = [axis for axis in left if axis != first]
-            for chosen in islice(chain.from_iterable(combinations(others, k) for k in range(len(others))), budget):
+        """The axes of one length, in the smallest sets that can grow apart from the others."""
+        # The samples' axis comes first: few arrays have it, and it is the one that most false repairs lean on.
+        left = sorted(self.groups[n], key=lambda axis: (self.has_parameter([axis]), axis.number))
+        budget = MOST_TRIALS
+        while left and budget > 0:
+            first = left.pop(0)
+            sets = chain.from_iterable(combinations(left, k) for k in range(len(left) + 1))
+            for chosen in islice(sets, max(budget // 2, 1)):
                 budget -= 1
                 if part := self._tried(dict.fromkeys([first, *chosen], new), n, new, runs):
+                    yield part
+                    left = [axis for axis in left if axis not in chosen]
                     break
-            else:
-                break
-            yield part
-            left, has_split = [axis for axis in others if axis not in chosen], True
-        if has_split and (rest := self._tried(dict.fromkeys(left, new), n, new, runs)):
-            yield rest
 
     def _tried(self, growth: Growth, n: int, new: int, runs: Callable[[Snapshot], bool]) -> Resizing | None:
         sizes = {np.shape(self._values[axis.path])[axis.number or 0]: size for axis, size in growth.items()}

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from itertools import combinations, combinations_with_replacement, product
+from itertools import combinations, combinations_with_replacement, permutations, product
 
 import numpy as np
 
-from .scope import Rewrite, Scope, is_real, is_term, plain, sort_of, wrapped
+from .scope import Rewrite, Scope, is_real, is_term, plain, rank_of, shape_of, sort_of, wrapped
 from .swaps import Rewrites, scaling
 
 MOST_IN_PAIRS = 14  # Terms, where an edit takes two or three of them.
@@ -42,9 +42,9 @@ def scaled_further(s: Scope, node: ast.expr) -> Rewrites:
     if not _is_whole(s, node):
         return
     text, factor = s.of(node), ("constant_factor", "A constant factor was missing.")
-    settings = [*s.numbers, *(phrase for phrase, value in s.phrases.items() if not np.ndim(value))]
+    settings = [*s.numbers, *(phrase for phrase, value in s.phrases.items() if not rank_of(value))]
     settings += [wrapped(f"1 - {number}") for number in s.numbers]
-    is_setting = np.ndim(s.value(node)) > 0
+    is_setting = rank_of(s.value(node)) > 0
     yield from (Rewrite(f"{text} {symbol} {x}", *factor * is_setting) for x in settings for symbol in "*/")
     yield from (Rewrite(f"{text} * {size}", *scaling(s, size, True)) for size in s.sizes)
     yield from (Rewrite(f"{text} / {s.np}.sqrt({n})" if s.np else f"{text} / {n} ** 0.5", *factor) for n in s.sizes)
@@ -57,6 +57,7 @@ def _derivatives(s: Scope, v: str) -> Iterator[str]:
     yield from (f"(1 - {v}**2)", f"{v} * (1 - {v})", f"({v} > 0)")
     if s.np:
         yield f"(1 - {s.np}.tanh({v})**2)"
+        yield from (f"{s.np}.where({v} > 0, 1, {slope})" for slope in s.slopes)
 
 
 def with_derivative(s: Scope, node: ast.expr) -> Rewrites:
@@ -102,9 +103,9 @@ def with_factor(s: Scope, node: ast.expr) -> Rewrites:
         phrases = [
             text
             for text, value in s.phrases.items()
-            if np.ndim(value) and np.shape(value)[-1] in (1, *np.shape(s.value(node))[-1:])
+            if rank_of(value) and shape_of(value)[-1] in (1, *shape_of(s.value(node))[-1:])
         ]
-        is_spread = node is s.site.node and not np.ndim(s.value(node))  # One number, assigned to a whole window.
+        is_spread = node is s.site.node and not rank_of(s.value(node))  # One number, assigned to a whole window.
         for v in [*(s.where(is_real) if is_spread else s.fitting(s.value(node))), *phrases]:
             yield from map(Rewrite, (f"{s.of(node)} * {v}", f"{s.of(node)} / {v}", f"{s.of(node)} * (1 - {v})"))
 
@@ -118,15 +119,21 @@ def wrapped_in(s: Scope, node: ast.expr) -> Rewrites:
     yield from map(Rewrite, (f"{text}**2", f"1 - {text}", f"1 / {text}", f"{text} > 0", f"{text}**0.5"))
     yield from (Rewrite(f"{s.np}.{name}({text})") for name in ("tanh", "exp", "sqrt", "sign", "abs") if s.np)
     yield from (Rewrite(f"{helper}({text})") for helper, count in s.helpers.items() if count == 1)
-    if np.ndim(value):
+    if rank_of(value):
         yield from map(
             Rewrite,
             (f"{text}.copy()", f"{text}[::-1]", f"{text}[..., ::-1, ::-1]", f"{text}[:, None]", f"{text}.ravel()"),
         )
 
 
+def reordered(s: Scope, node: ast.expr) -> Rewrites:
+    rank = rank_of(s.value(node)) if is_real(s.value(node)) else 0
+    for order in list(permutations(range(rank)))[1:] if 2 < rank < 6 else ():
+        yield Rewrite(f"{s.of(node)}.transpose{order}", "transposed", "The axes were in the wrong order.")
+
+
 def reduced(s: Scope, node: ast.expr) -> Rewrites:
-    rank = np.ndim(s.value(node)) if is_real(s.value(node)) and s.site.role == "value" else 0
+    rank = rank_of(s.value(node)) if is_real(s.value(node)) and s.site.role == "value" else 0
     sets = [axes[0] if len(axes) == 1 else axes for k in range(1, rank) for axes in combinations(range(rank), k)]
     tails = [*(f"axis={axes}{keep}" for axes in sets for keep in ("", ", keepdims=True")), ""] if rank else []
     for name, tail in product(("sum", "mean"), tails):
@@ -149,7 +156,7 @@ def other_phrase(s: Scope, node: ast.expr) -> Rewrites:
 
 def with_term(s: Scope, node: ast.expr) -> Rewrites:
     if _is_sum(s, node):
-        for v in [*s.fitting(s.value(node)), *(s.numbers if np.ndim(s.value(node)) else ()), "1"]:
+        for v in [*s.fitting(s.value(node)), *(s.numbers if rank_of(s.value(node)) else ()), "1"]:
             is_gradient = v.rpartition(".")[2].startswith(("d", "grad")) and node is s.site.node
             kind = (
                 "overwritten_fan_out",
@@ -170,13 +177,13 @@ def with_penalty(s: Scope, node: ast.expr) -> Rewrites:
         for term in terms:
             yield Rewrite(
                 f"{s.of(node)} + {term}",
-                *("l2_term", f"The penalty in the loss adds {term}.") * bool(np.ndim(s.value(w))),
+                *("l2_term", f"The penalty in the loss adds {term}.") * bool(rank_of(s.value(w))),
             )
 
 
 def softmax_jacobian(s: Scope, node: ast.expr) -> Rewrites:
     value = s.value(node)
-    if not _is_whole(s, node) or not np.ndim(value):
+    if not _is_whole(s, node) or not rank_of(value):
         return
     own = [s.of(node), *(s.of(term) for term in s.names_in(node) if sort_of(s.value(term)) == value.shape)]
     for p, axis in product(s.alike(value), (-1, 0, 1)[: value.ndim]):
@@ -188,7 +195,7 @@ def softmax_jacobian(s: Scope, node: ast.expr) -> Rewrites:
 def normalisation_terms(s: Scope, node: ast.expr) -> Rewrites:
     """The mean and the variance of a batch depend on every sample, and each gives the gradient a term."""
     value = s.value(node)
-    if not _is_sum(s, node) or np.ndim(value) < 2:
+    if not _is_sum(s, node) or rank_of(value) < 2:
         return
     alike, text = s.alike(value), s.of(node)
     gradients = list(
@@ -205,7 +212,7 @@ def normalisation_terms(s: Scope, node: ast.expr) -> Rewrites:
         counts = [n for n in s.sizes if s.value(n) == value.size // value.mean(axis).size][:3]
         centred = [
             *normalised,
-            *(p for p, x in s.phrases.items() if np.shape(x) == value.shape and np.allclose(x.mean(axis), 0)),
+            *(p for p, x in s.phrases.items() if shape_of(x) == value.shape and np.allclose(x.mean(axis), 0)),
         ]
         for g, n in product(s.fitting(value)[len(alike) :], counts):
             yield Rewrite(f"{text} + {g} / {n}")
@@ -218,14 +225,14 @@ def with_product(s: Scope, node: ast.expr) -> Rewrites:
     if not _is_sum(s, node) or (is_term(node) and node is not s.site.node):
         return
     arrays = (
-        [t for t in s.where(lambda x: is_real(x) and np.ndim(x)) if t.count("[") < 2][: 3 * MOST_IN_PAIRS]
-        if np.ndim(value)
+        [t for t in s.where(lambda x: is_real(x) and rank_of(x)) if t.count("[") < 2][: 3 * MOST_IN_PAIRS]
+        if rank_of(value)
         else []
     )
-    turned = [*arrays, *(f"{a}.T" for a in arrays if np.ndim(s.value(a)) == 2)]
+    turned = [*arrays, *(f"{a}.T" for a in arrays if rank_of(s.value(a)) == 2)]
     for a, b in product(turned, turned):
-        left, right = np.shape(s.value(a)), np.shape(s.value(b))
-        if left[-1] == right[-min(2, len(right))] and (left[:-1] + right[-1:] * (len(right) > 1)) == np.shape(value):
+        left, right = shape_of(s.value(a)), shape_of(s.value(b))
+        if left[-1] == right[-min(2, len(right))] and (left[:-1] + right[-1:] * (len(right) > 1)) == shape_of(value):
             yield Rewrite(
                 f"{s.of(node)} + {a} @ {b}", "overwritten_fan_out", f"Another branch adds {plain(f'{a} @ {b}')}."
             )

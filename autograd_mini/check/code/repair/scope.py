@@ -57,6 +57,15 @@ def sort_of(value: Any) -> object:
     )
 
 
+def shape_of(value: Any) -> tuple[int, ...]:
+    """Of an array. Unlike `np.shape`, it does not try to make one of a list."""
+    return value.shape if isinstance(value, np.ndarray) else ()
+
+
+def rank_of(value: Any) -> int:
+    return len(shape_of(value))
+
+
 def is_real(value: Any) -> bool:
     """Whether it is something that a gradient could flow through."""
     return isinstance(value, float | np.floating) or (isinstance(value, np.ndarray) and value.dtype.kind in "fb")
@@ -208,9 +217,9 @@ class Scope:
 
     def fitting(self, value: Any) -> list[str]:
         """The terms that can be multiplied into a value without changing its shape."""
-        shape = np.shape(value)
+        shape = shape_of(value)
         others = self.where(
-            lambda x: is_real(x) and np.shape(x) != shape and np.ndim(x) and _broadcasts(np.shape(x), shape)
+            lambda x: is_real(x) and shape_of(x) != shape and rank_of(x) and _broadcasts(shape_of(x), shape)
         )
         return [*self.alike(value), *others]
 
@@ -219,12 +228,18 @@ class Scope:
         return self.where(lambda value: sort_of(value) == "number")
 
     @cached_property
+    def slopes(self) -> list[str]:
+        """What a leaky ReLU's slope may be: a small number in a variable, or written in the file."""
+        written = re.findall(r"(?<![\w.])0?\.[0-3]\d{0,2}\b", "\n".join(filter(None, self.piece.lines)))
+        return [*(text for text in self.numbers if 0 < self.value(text) <= 0.3), *dict.fromkeys(written)][:4]
+
+    @cached_property
     def sizes(self) -> list[str]:
         """Integers, and the lengths of arrays. Those of arguments come first, since a reader knows them best."""
         arrays = [
             text
             for text in self.where(
-                lambda x: isinstance(x, list) or np.ndim(x) if isinstance(x, list | np.ndarray) else 0
+                lambda x: isinstance(x, list) or rank_of(x) if isinstance(x, list | np.ndarray) else 0
             )
             if "[" not in text
         ]
@@ -239,7 +254,7 @@ class Scope:
                 if isinstance(value, list)
                 else {f"{text}.shape[{k}]": n for k, n in enumerate(value.shape)}
             )
-            lengths |= {f"{text}.size": value.size} if np.ndim(value) > 1 and isinstance(value, np.ndarray) else {}
+            lengths |= {f"{text}.size": value.size} if rank_of(value) > 1 and isinstance(value, np.ndarray) else {}
         few = [
             text
             for text, n in lengths.items()

@@ -20,53 +20,14 @@ from ..judge.exam import FAILURES, Exam, wrong_in
 from ..run.bench import Bench, Program
 from ..run.source import Piece
 from ..run.state import Path, Snapshot, is_numbers, leaves
-from . import additions, statements, swaps
-from .scope import Rewrite, Scope
+from . import statements, swaps
+from .costs import ADDING_TO_A_CACHE, REARRANGING, RULES, SCALINGS, STATEMENT_RULES, Rule
+from .scope import Scope
 from .statements import Change
 from .survey import Forward, Survey, code_for, evaluating, fed_by, hooked
 
-Rule = Callable[[Scope, ast.expr], Iterator[Rewrite]]
 Line = tuple[str, int]
 
-# To take a slip out costs less than to add something that cancels it.
-RULES: dict[Rule, float] = {
-    swaps.less: 0.9,
-    additions.without_derivative: 0.9,
-    swaps.other_variable: 1,
-    swaps.other_variable_throughout: 1,
-    swaps.other_operator: 1,
-    swaps.other_constant: 1,
-    swaps.transposed: 1.1,
-    swaps.other_function: 1.2,
-    swaps.size_for_constant: 1.2,
-    swaps.other_axes: 1.3,
-    swaps.two_variables: 1.3,
-    swaps.other_product: 1.4,
-    swaps.other_range: 1.4,
-    swaps.other_index: 1.5,
-    swaps.negated: 1.5,
-    additions.scaled: 1.6,
-    additions.other_derivative: 1.7,
-    additions.with_derivative: 1.8,
-    additions.with_term: 1.9,
-    additions.reduced: 2,
-    additions.softmax_jacobian: 2,
-    additions.with_factor: 2.1,
-    additions.wrapped_in: 2.2,
-    additions.scaled_further: 2.3,
-    swaps.any_variable: 2.3,
-    additions.other_phrase: 2.4,
-    additions.with_penalty: 2.5,
-    additions.normalisation_terms: 2.6,
-    additions.with_product: 3.2,
-}
-STATEMENT_RULES = {
-    statements.other_assignment: 1.05,
-    statements.another_update: 1.5,
-    statements.other_target: 2.2,
-    statements.in_both_twins: 3,
-}
-REARRANGING, REARRANGING_AN_UPDATE = 2.3, 1.25
 MOST_EDITS = 6
 MOST_BRANCHES = 2  # Ways of mending the same gradients that are followed further.
 MOST_CONFIRMED = 12  # At one cost.
@@ -99,7 +60,8 @@ class Search:
     def __init__(self, bench: Bench, form: Form, program: Program, exam: Exam | None, point: Snapshot) -> None:
         self.bench, self.form, self.program, self.exam, self.point = bench, form, program, exam, point
         self.only_constants = False
-        self.tried, self.was_resized = 0, False
+        self.tried = 0
+        self.fixed_sizes: list[int] | None = None  # Those that a repair was not tried without. None stands for all.
         self.penalties: dict[Line, float] = {}  # For the sites of the program as it was written. Less is likelier.
         self.nearest: dict[Line, float] = {}  # The least error that an edit on each line has left.
         self._jobs: list[tuple[float, int, partial[None]]] = []
@@ -144,14 +106,19 @@ class Search:
         """Find where a version may be edited, and queue the edits."""
         program, base = version.program, self._cost / 4 + 0.3 * len(version.applied)
         survey = Survey(self.bench, program, lambda: self.bench.run(program, self.point, self.form.attempt))
+        run_forward = partial(self.bench.run, program, self.point, self.form.loss)
+        in_forward = Survey(self.bench, program, run_forward).numbers if self.form.has_own_scale else []
+        marks = self.exam.marks(program, self.point).values() if self.exam and version.wrong else []
+        scalings = SCALINGS if any(mark.factor for mark in marks) else {}
         moved: set[tuple[ast.AST, bool]] = set()
         for number, penalty, feeds in self._likely_sites(version, survey):
             piece, site = program.sites[number]
             if not version.applied:
                 line = piece.unit.file, piece.line(site.node)
                 self.penalties[line] = min(penalty, self.penalties.get(line, penalty))
-            for rule, cost in RULES.items():
+            for rule, cost in (RULES | scalings).items():
                 if not self.only_constants or rule in (swaps.size_for_constant, swaps.other_constant):
+                    cost += ADDING_TO_A_CACHE * (number in in_forward and cost > 1)
                     self._later(base + penalty + cost, self._rewrite, version, survey, number, rule)
             if self.only_constants:
                 continue
@@ -161,12 +128,12 @@ class Search:
             # An update that comes too early spoils the gradients before it, and its own is right.
             wrong = version.wrong or frozenset()
             is_update = bool(feeds and feeds - wrong and feeds & wrong) and _is_update(site.statement)
-            cost = REARRANGING_AN_UPDATE if is_update else REARRANGING + penalty / 2
             statement: ast.AST = site.statement
             while statement in piece.parents and (statement, is_update) not in moved:
                 moved.add((statement, is_update))
                 if isinstance(statement, ast.stmt):
-                    self._later(base + cost, self._rearrange, version, piece, statement, is_update)
+                    for how in ("removed", "reindented", "postponed" if is_update else "reordered"):
+                        self._later(base + penalty + REARRANGING[how], self._rearrange, version, piece, statement, how)
                 statement = piece.parents[statement]
 
     def _likely_sites(self, version: Version, survey: Survey) -> Iterator[tuple[int, float, frozenset[Path] | None]]:
@@ -210,6 +177,10 @@ class Search:
         scope = self._scope(version, survey, number)
         piece, site = scope.piece, scope.site
         is_sampled_fully = len(scope.samples) == survey.tally.counts[number]
+        unchanged = None
+        with suppress(*FAILURES):
+            as_written = code_for(piece.of(site.node), piece, site, version.program.allowances)
+            unchanged = None if is_sampled_fully else _fingerprint(as_written, scope, False)
         for node in scope.nodes:
             if self.only_constants and not isinstance(node, ast.Constant):
                 continue
@@ -221,7 +192,8 @@ class Search:
                     values = _fingerprint(code, scope, is_sampled_fully)
                 except FAILURES:
                     continue
-                if values is not None and (number, values) in version.failed:
+                # An edit that changes nothing in the samples may still do so in the turns between them.
+                if values not in (None, unchanged) and (number, values) in version.failed:
                     continue
                 with hooked(self.bench, {number}, evaluating(code)):
                     wrong, error = self._outcome(version.program)
@@ -261,9 +233,9 @@ class Search:
         scope = self._scope(version, survey, number)
         self._try_changes(version, scope.piece, scope.site.statement, rule(scope))
 
-    def _rearrange(self, version: Version, piece: Piece, statement: ast.stmt, is_update: bool) -> None:
+    def _rearrange(self, version: Version, piece: Piece, statement: ast.stmt, how: str) -> None:
         if self.bench.callees.allow_all(statement, piece.unit.function):
-            self._try_changes(version, piece, statement, statements.rearranged(piece, statement, is_update))
+            self._try_changes(version, piece, statement, statements.rearranged(piece, statement, how))
 
     def _try_changes(
         self, version: Version, piece: Piece, statement: ast.stmt | ast.expr, changes: Iterator[Change]
@@ -329,8 +301,13 @@ class Search:
             holding = [
                 v for v in found if all(any(not exam.wrong_at(v.program, way) for way in r.ways) for r in resizings)
             ]
-            settings = list(exam.with_other_settings()) if holding[1:] else []
-            self.was_resized = bool(resizings)
+            # A layer's strides and sizes are the caller's to choose. Other numbers may depend on each other.
+            for point in exam.with_other_settings(int) if self.form.has_own_scale else ():
+                holding = [version for version in holding if not exam.wrong_at(version.program, point)]
+            settings = [*exam.with_other_settings(int), *exam.with_other_settings(float)] if holding[1:] else []
+            grown = {axis for resizing in resizings for axis in resizing.axes}
+            fixed = [n for n, axes in exam.resizer.groups.items() if not grown.issuperset(axes)]
+            self.fixed_sizes = fixed if resizings else None
             return min(
                 holding, key=lambda v: sum(bool(exam.wrong_at(v.program, point)) for point in settings), default=None
             )

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..run.source import Piece, Splice, definitions
-from .scope import Scope, is_real, sort_of
-from .swaps import SIGN, SYMBOLS, less, other_constant, other_index, other_operator
+from .scope import Scope, is_real, rank_of, shape_of, sort_of
+from .swaps import SIGN, SYMBOLS, less, other_constant, other_index, other_operator, scaling
 
 ADDED_UP = "overwritten_fan_out", "A value that is used more than once gets the sum of its gradients."
 UPDATED = (
@@ -87,17 +87,27 @@ def another_update(s: Scope) -> Changes:
         sums = (
             f"{x}.sum(axis={k}{keep})"
             for x in s.where(is_real)
-            for k in range(np.ndim(s.value(x)))
+            for k in range(rank_of(s.value(x)))
             for keep in ("", ", keepdims=True")
         )
         gradients = [
             *s.alike(s.value(parameter)),
-            *(x for x in sums if np.shape(s.value(x)) == np.shape(s.value(parameter))),
+            *(x for x in sums if shape_of(s.value(x)) == shape_of(s.value(parameter))),
         ]
         for old, gradient in product((node for node in alike if not {*ast.walk(node)} & {*own}), gradients):
             text = s.changed(statement, {target: parameter, **dict.fromkeys(own, parameter), old: gradient})  # type: ignore[arg-type]
             line = piece.text[start : piece.span(statement)[0]] + text
             yield Change([Splice(end, end, f"\n{line}")], "zero_gradient", f"{parameter} was never updated.")
+
+
+def then_scaled(s: Scope) -> Changes:
+    """A line that divides a whole array, after one that changes a part of it: `delta[rows, labels] -= 1`."""
+    statement, piece = s.site.statement, s.piece
+    if s.site.role == "target" and isinstance(statement, ast.stmt) and _stands_alone(piece, statement):
+        start, end = piece.row_span(statement)
+        line = f"\n{piece.text[start : piece.span(statement)[0]]}{piece.of(s.site.node)}"
+        for size in s.sizes:
+            yield Change([Splice(end, end, f"{line} /= {size}")], *scaling(s, size, False))
 
 
 def in_both_twins(s: Scope) -> Changes:
@@ -142,8 +152,8 @@ def _mentioned(statement: ast.stmt) -> set[str]:
     return {getattr(node, "attr", getattr(node, "id", "")) for node in ast.walk(statement)} - {""}
 
 
-def rearranged(piece: Piece, statement: ast.stmt, is_update: bool) -> Changes:
-    """The statement removed, moved past one that it has to do with, or moved into or out of a loop."""
+def rearranged(piece: Piece, statement: ast.stmt, how: str) -> Changes:
+    """`how` is "removed", "reindented" (into or out of a loop), "reordered" or, for an update, "postponed"."""
     owner, block = next(
         (node, block)
         for node in ast.walk(piece.tree)
@@ -169,13 +179,14 @@ def rearranged(piece: Piece, statement: ast.stmt, is_update: bool) -> Changes:
             or bool(written & _mentioned(other) or _written(other) & _mentioned(statement))
         )
 
-    yield Change([removal])
-    yield from (
-        beside(other, True, *UPDATED * is_update)
-        for other in block[k + 1 :]
-        if is_related(other) and not isinstance(other, ast.Return)
-    )
-    yield from (beside(other, False) for other in reversed(block[:k]) if is_related(other))
+    if how == "removed":
+        yield Change([removal])
+    elif how != "reindented":
+        later = (other for other in block[k + 1 :] if is_related(other) and not isinstance(other, ast.Return))
+        yield from (beside(other, True, *UPDATED * (how == "postponed")) for other in later)
+        yield from (beside(other, False) for other in reversed(block[:k]) if is_related(other))
+    if how != "reindented":
+        return
     if isinstance(owner, ast.For | ast.While | ast.If) and owner in piece.parents:
         yield beside(owner, False)
         if k < len(block) - 1:

@@ -81,15 +81,16 @@ class Survey:
         return evaluating(code_for(piece.of(site.node), piece, site, self.program.allowances))
 
     def samples(self, number: int) -> list[Variables]:
-        """The variables at the first two runs of a site, at the middle one and at the last. Arrays are read-only."""
+        """The variables at the first run of a site, at the last, and at a few between. Arrays are read-only."""
         count, as_written, found = self.tally.counts[number], self.as_written(number), []
+        runs = {1, count, *np.random.default_rng(0).permutation(count)[:3].tolist()}
 
         def hook(frame: FrameType) -> Any:
             outside = {v.name: v.get() for v in self.bench.variables.values() if v.holder is frame.f_globals}
             found.append(_frozen(outside | dict(frame.f_locals), {}))
             return as_written(frame)
 
-        with hooked(self.bench, Tally(number, {1, 2, (count + 1) // 2, count}), hook), suppress(*FAILURES):
+        with hooked(self.bench, Tally(number, runs), hook), suppress(*FAILURES):
             self._run()
         return found
 

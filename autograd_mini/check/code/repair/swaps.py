@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .scope import Rewrite, Scope, is_real, is_term, plain, sort_of, wrapped
+from .scope import Rewrite, Scope, is_real, is_term, plain, rank_of, sort_of, wrapped
 
 Rewrites = Iterator[Rewrite]
 
@@ -79,6 +79,7 @@ def _why_that_variable(s: Scope, node: ast.expr, text: str) -> tuple[str, str]:
         return "unknown", ""
     if isinstance(s.parents.get(node), ast.Compare):
         return "relu_mask", f"The mask must come from {text}, and not from {name}."
+    old, new = np.asarray(old, float), np.asarray(new, float)
     for formula, f in ACTIVATIONS.items():
         if np.allclose(f(old), new, rtol=1e-9, atol=0):
             return "derivative_of_wrong_value", f"{formula}, so it needs the activation {text}, and not {name}."
@@ -87,7 +88,7 @@ def _why_that_variable(s: Scope, node: ast.expr, text: str) -> tuple[str, str]:
                 "derivative_of_wrong_value",
                 f"This applies the activation itself, so it needs {text}, and not {name}.",
             )
-    if re.sub(r"\d|\[.*\]", "", text) == re.sub(r"\d|\[.*\]", "", name):
+    if "," not in text + name and "][" not in text and re.sub(r"\d|\[.*\]", "", text) == re.sub(r"\d|\[.*\]", "", name):
         return "wrong_layer_value", f"This needs {text}. {name} belongs to another layer or step."
     return "unknown", ""
 
@@ -123,6 +124,8 @@ def other_operator(s: Scope, node: ast.expr) -> Rewrites:
             x for x in SYMBOLS.values() if x != own and (x not in "//%" or x == "/" or not is_real(s.value(node)))
         ):
             yield Rewrite(f"{left} {symbol} {right}", *SIGN * ({own, symbol} == {"+", "-"} and is_real(s.value(node))))
+        if own == "/" and sort_of(s.value(node.right)) == "integer":  # A window has k × k elements.
+            yield Rewrite(f"{left} / {right}**2", "constant_factor", "A constant factor was wrong.")
         if own not in "+*":
             yield Rewrite(f"{right} {own} {left}", *{"-": SIGN, "@": TRANSPOSED}.get(own, ()))
     elif isinstance(node, ast.Compare) and len(node.ops) == 1:
@@ -149,7 +152,7 @@ def less(s: Scope, node: ast.expr) -> Rewrites:
             is_size = (
                 is_factor
                 and is_real(s.value(node))
-                and (np.ndim(s.value(node)) or sort_of(s.value(dropped)) == "integer")
+                and (rank_of(s.value(node)) or sort_of(s.value(dropped)) == "integer")
             )
             divisor = dropped.right if isinstance(dropped, ast.BinOp) and isinstance(dropped.op, ast.Div) else dropped
             divides = isinstance(node.op, ast.Div) or divisor is not dropped
@@ -192,7 +195,7 @@ def other_constant(s: Scope, node: ast.expr) -> Rewrites:
             x.value for x in ast.walk(s.piece.tree) if isinstance(x, ast.Constant) and type(x.value) in (int, float)
         ]
         for number in dict.fromkeys([0, 1, -1, 2, -2, value + 1, value - 1, -value, 0.5, -0.5, -1.5, 3, *written]):
-            yield Rewrite(repr(number), *kind)
+            yield Rewrite(repr(number), *(SIGN if is_factor and number == -value else kind))
 
 
 def _reduction_kind(s: Scope) -> tuple[str, ...]:
@@ -262,7 +265,7 @@ def other_axes(s: Scope, node: ast.expr) -> Rewrites:
         return
     is_method = isinstance(node.func, ast.Attribute) and isinstance(s.value(node.func.value), np.ndarray)
     array = node.func.value if is_method else next(iter(node.args), node)  # type: ignore[attr-defined]
-    first, rank = [] if is_method else [s.piece.of(array)], np.ndim(s.value(array)) if is_real(s.value(array)) else 0
+    first, rank = [] if is_method else [s.piece.of(array)], rank_of(s.value(array)) if is_real(s.value(array)) else 0
     if name == "transpose":
         tails = (
             [str(order)[is_method : -1 if is_method else None] for order in permutations(range(rank))]
@@ -297,7 +300,7 @@ def _product(s: Scope, node: ast.expr) -> tuple[ast.expr, ast.expr, str] | None:
 
 def transposes(s: Scope, node: ast.expr, value: Any) -> list[str]:
     if isinstance(node, ast.Attribute) and node.attr == "T":
-        return [s.of(node.value), *[f"{s.of(node.value)}.swapaxes(-1, -2)"] * (np.ndim(value) > 2)]
+        return [s.of(node.value), *[f"{s.of(node.value)}.swapaxes(-1, -2)"] * (rank_of(value) > 2)]
     rank = value.ndim if isinstance(value, np.ndarray) else 0
     return [f"{s.of(node)}.T"] if rank == 2 else [f"{s.of(node)}.swapaxes(-1, -2)"] * (rank > 2)
 
@@ -330,10 +333,29 @@ def other_index(s: Scope, node: ast.expr) -> Rewrites:
         low, high = (s.piece.of(x) if x else "" for x in (node.lower, node.upper))
         yield from map(Rewrite, (f"{low}:", f":{high}", "1:", ":-1", "::-1", ":", *([f"{low}:-{low}"] * bool(low))))
         yield from (Rewrite(form.format(n=n)) for n in s.alike(0) if not (low or high) for form in ("{n}", "{n}:-{n}"))
+        if not (low or high) and s.site.role == "index":  # One label a row.
+            yield from (Rewrite(f"{s.np}.arange({n})" if s.np else f"range({n})") for n in s.sizes)
+    elif isinstance(node, ast.Tuple) and (cuts := [x for x in node.elts if isinstance(x, ast.Slice)]):
+        for n, chosen in product(s.alike(0), ([x for x in cuts if x.upper], cuts[-2:], cuts[:2], cuts[1:3])):
+            yield Rewrite(s.changed(node, {x: _shifted(s, x, n) for x in chosen}))
     elif sort_of(s.value(node)) == "integer" and not isinstance(node, ast.Constant):
         text = s.of(node)
         yield from map(Rewrite, (f"{text} + 1", f"{text} - 1", f"-{text}", "0", "1", "-1", ":"))
         yield from (Rewrite(f"{text} {symbol} {n}") for n in s.alike(0) for symbol in "*+-")
+
+
+def _shifted(s: Scope, cut: ast.Slice, n: str) -> str:
+    """Past a padding of n."""
+    low = f"{s.of(cut.lower)} + {n}" if cut.lower else n
+    return f"{low}:{s.of(cut.upper)} + {n}" if cut.upper else f"{low}:-{n}"
+
+
+def from_zeros(s: Scope, node: ast.expr) -> Rewrites:
+    """A sum of gradients starts from zeros, and not from a copy of the value."""
+    is_start = node is s.site.node and isinstance(s.site.statement, ast.Assign) and s.site.role == "value"
+    for term in s.names_in(node) if is_start and s.np and not isinstance(node, ast.BinOp) else ():
+        if isinstance(s.value(term), np.ndarray):
+            yield Rewrite(f"{s.np}.zeros_like({s.piece.of(term)})")
 
 
 def other_range(s: Scope, node: ast.expr) -> Rewrites:

@@ -7,6 +7,7 @@ edits can be tried with one compilation. Loops watch the clock, float32 becomes 
 from __future__ import annotations
 
 import ast
+import math
 import sys
 import time
 from collections.abc import Callable, Container
@@ -22,6 +23,7 @@ from .state import is_users_class, is_users_file
 
 NAME = "__check__"
 LARGEST_EPSILON = 1e-3
+SMALLEST_BOUND = 10
 BOUNDING = ("clip", "min", "max", "minimum", "maximum", "fmin", "fmax")
 SHOWING = ("matplotlib", "pylab", "seaborn", "IPython", "time")  # Their statements draw or wait, and are skipped.
 
@@ -35,7 +37,7 @@ class TooSlow(BaseException):
 class Allowances(NamedTuple):
     """Things that right code has on purpose, and that make its result differ from the gradient of its loss."""
 
-    without_epsilon: bool = False  # An ε that guards a log or a division is taken as 0.
+    without_epsilon: bool = False  # An ε that guards a log or a division is 0, and a bound on an exp is infinite.
     lifted: frozenset[Limit] | None = None  # These bounds are taken as infinite. With None, none is looked at.
 
 
@@ -70,9 +72,17 @@ class Probe:
                 function(*args, **options)
 
     def epsilon(self, x: Any) -> Any:
-        if isinstance(x, float | np.floating) and 0 < min(x, 1 - x) <= LARGEST_EPSILON:
-            return 1e-100 if x < 0.5 else 1.0
+        if isinstance(x, float | np.floating) and 0 < (gap := float(min(x, 1 - x))) <= LARGEST_EPSILON:
+            # A number that was computed can be small too, but it is neither round nor a power of 2.
+            is_chosen = (
+                math.isclose(gap, float(f"{gap:.2g}"), rel_tol=1e-9, abs_tol=2e-16 * x) or math.frexp(gap)[0] == 0.5
+            )
+            return x if not is_chosen else 1e-100 if x < 0.5 else 1.0
         return x
+
+    def bound(self, x: Any) -> Any:
+        """One that only keeps an `exp` from overflowing."""
+        return x * 1e100 if isinstance(x, float | int) and abs(x) >= SMALLEST_BOUND else x
 
     def limit(self, line: int, x: Any) -> Any:
         if not isinstance(x, float | int | np.number) or not x:
@@ -102,6 +112,8 @@ class Instrument(ast.NodeTransformer):
         ):
             if self._allowances.without_epsilon and self._may_be_epsilon(node):
                 new = call("epsilon", new)
+            if self._allowances.without_epsilon and self._may_be_limit(node) and self._is_near_exp():
+                new = call("bound", new)
             if self._allowances.lifted is not None and self._may_be_limit(node):
                 new = call("limit", ast.Constant(node.lineno), new)
         if isinstance(node, ast.expr) and node in self._sites:
@@ -122,8 +134,15 @@ class Instrument(ast.NodeTransformer):
         return is_added or (_callee(parent) in BOUNDING and node is not getattr(parent, "func", None))
 
     def _may_be_limit(self, node: ast.expr) -> bool:
-        is_part = bool(self._above) and isinstance(self._above[-1], ast.Attribute)
+        parent = self._above[-1] if self._above else None
+        is_part = isinstance(parent, ast.Attribute) or node is getattr(parent, "func", None)
         return not is_part and any(_callee(x) in BOUNDING for x in self._within_statement())
+
+    def _is_near_exp(self) -> bool:
+        is_small = (
+            len(getattr(self._above[0], "body", [None])) < 5 if isinstance(self._above[0], ast.FunctionDef) else False
+        )
+        return any(_callee(x) == "exp" for x in ast.walk(self._above[0] if is_small else self._within_statement()[0]))
 
     def _within_statement(self) -> list[ast.AST]:
         start = max((k for k, node in enumerate(self._above) if isinstance(node, ast.stmt)), default=0)

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import dis
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from .state import State, is_users_class, is_users_file, walk
+from .state import State, children, is_users_class, is_users_file, walk
 
 UNSET: Any = type("Unset", (), {})  # The value of a variable that does not exist yet. A class is never copied.
 
 
 class Variable(NamedTuple):
-    """A global, a variable of an enclosing function, or an attribute of a class."""
+    """A global, a variable of an enclosing function, or an attribute of a class or of a function."""
 
-    holder: dict[str, Any] | CellType | type
+    holder: dict[str, Any] | CellType | type | FunctionType
     name: str
 
     def get(self) -> Any:
@@ -29,7 +29,7 @@ class Variable(NamedTuple):
             return UNSET
 
     def set(self, value: Any) -> None:
-        if isinstance(self.holder, type):
+        if not isinstance(self.holder, dict | CellType):
             setattr(self.holder, self.name, value)
         elif isinstance(self.holder, dict):
             self.holder[self.name] = value
@@ -80,7 +80,12 @@ class Reach:
             for name, member in vars(base).items() if is_users_class(base) else ():
                 if callable(member) or hasattr(member, "__get__"):
                     self._waiting.append(member)
-                elif not name.startswith("_") and name not in getattr(base, "__members__", ()):
+                elif (
+                    not name.endswith("_")
+                    and not name.startswith("_abc")
+                    and not hasattr(base, "__members__")
+                    and not hasattr(base, "_fields")
+                ):
                     self._add(Variable(base, name))
         if isinstance(value, FunctionType) and self._is_new(value):
             self._enter(value)
@@ -99,6 +104,10 @@ class Reach:
         if not is_users_file(code.co_filename):
             return
         self.functions.append(function)
+        defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+        can_change = any(not isinstance(x, Hashable) or children(x) for x in defaults)
+        for name in [*vars(function), *("__defaults__", "__kwdefaults__") * can_change]:
+            self._add(Variable(function, name))
         for name, cell in zip(code.co_freevars, function.__closure__ or ()):
             self._add(Variable(cell, name))
         stored = {i.argval for i in instructions(code) if i.opname == "STORE_GLOBAL"}

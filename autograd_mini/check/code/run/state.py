@@ -86,7 +86,10 @@ def children(value: Any) -> Iterable[tuple[Any, Any]]:
     elif isinstance(value, partial):
         names = ("func", "args", "keywords")
     elif isinstance(value, SimpleNamespace) or (is_users_class(type(value)) and not isinstance(value, type)):
-        names = [*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())]
+        names = [
+            *getattr(value, "__dict__", ()),
+            *(name for kind in type(value).__mro__ for name in getattr(kind, "__slots__", ())),
+        ]
     return [(Attribute(name), getattr(value, name)) for name in names if hasattr(value, name)]
 
 
