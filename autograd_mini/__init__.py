@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import ops
 from .jit import JitError, scan
+from .notation.lettering import set_letters
 from .ops import *  # noqa: F403
 from .ops.definition import Primitive as Op
 from .ops.definition import primitive
@@ -69,6 +70,7 @@ __all__ = [
     "primitive",
     "scan",
     "scope",
+    "set_letters",
     "tape",
     "update",
     "value_and_grad",
