@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-import secrets
-import shutil
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors
 import safetensors.numpy
+
+from autograd_mini.viz.files import write_whole
 
 from .module import Module, uncompiled
 
@@ -24,22 +24,10 @@ def save(model: Module, path: str | os.PathLike[str]) -> None:
     """Write the model's weights. If that is interrupted, a file already at `path` stays as it was."""
     if not isinstance(model := uncompiled(model), Module):
         raise TypeError(f"save takes the model and then the path, but the first was a {type(model).__name__}.")
-    target = Path(path).resolve()  # Through a link, so that the link survives.
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot save to {path}: the directory {target.parent} does not exist.")
+    if not (folder := Path(path).resolve().parent).is_dir():
+        raise FileNotFoundError(f"Cannot save to {path}: the directory {folder} does not exist.")
     weights = {key: np.asarray(value, order="C") for key, value in model.state_dict().items()}
-    content = safetensors.numpy.save(weights, metadata={FORMAT_KEY: str(FORMAT), "format": "pt"})
-    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
-    try:
-        with open(draft, "xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        os.replace(draft, target)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_whole(path, safetensors.numpy.save(weights, metadata={FORMAT_KEY: str(FORMAT), "format": "pt"}))
 
 
 def load(model: Module, path: str | os.PathLike[str]) -> None:
