@@ -28,15 +28,16 @@ if TYPE_CHECKING:
     from .teaching.checking import check_backprop
     from .teaching.delta import delta_recursion
     from .teaching.diagram import draw_network
+    from .teaching.exercises.setting import Exercise, exercise
     from .teaching.flow import GradientFlow, gradient_flow
     from .training.history import History
     from .training.loop import fit
 
 __all__ = [
-    "MLP", "SGD", "Adam", "AdamW", "Dropout", "GradientFlow", "History", "Linear", "Module", "Optimizer", "Sequential",
-    "accuracy", "binary_cross_entropy", "check_backprop", "cosine_loss", "cosine_similarity", "cross_entropy",
-    "delta_recursion", "draw_network", "fit", "gradient_flow", "l2_penalty", "load", "save", "sigmoid_cross_entropy",
-    "softmax_cross_entropy", "squared_error",
+    "MLP", "SGD", "Adam", "AdamW", "Dropout", "Exercise", "GradientFlow", "History", "Linear", "Module", "Optimizer",
+    "Sequential", "accuracy", "binary_cross_entropy", "check_backprop", "cosine_loss", "cosine_similarity",
+    "cross_entropy", "delta_recursion", "draw_network", "exercise", "fit", "gradient_flow", "l2_penalty", "load",
+    "save", "sigmoid_cross_entropy", "softmax_cross_entropy", "squared_error",
 ]  # fmt: skip
 
 # Loaded on first use, so that importing the package stays quick.
@@ -44,6 +45,7 @@ _FILES = {
     "teaching.checking": ("check_backprop",),
     "teaching.delta": ("delta_recursion",),
     "teaching.diagram": ("draw_network",),
+    "teaching.exercises.setting": ("Exercise", "exercise"),
     "teaching.flow": ("GradientFlow", "gradient_flow"),
     "training.history": ("History",),
     "saving": ("load", "save"),

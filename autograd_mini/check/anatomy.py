@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import ops
 from ..core import Node, Op, Value, pull_back
+from ..notation.lettering import letters
 from ..notation.printing import ATOM
 from ..ops.primitives.logits import softmax_op
 from ..ops.primitives.reductions import mean_op
@@ -92,7 +93,9 @@ class Anatomy:
         self.layers = self._layers()
         self.activations = [node for node, record in self.records.items() if _is_one_argument(record)]
         self.samples, self.outputs = self._batch()
-        parts = [(t, f"{c}{k}") for k, layer in enumerate(self.layers, 1) for t, c in ((layer.u, "u"), (layer.z, "z"))]
+        parts = [
+            (t, f"{c}{k}") for k, layer in enumerate(self.layers, 1) for t, c in zip((layer.u, layer.z), letters())
+        ]
         self.names = Names(self.records, self.given, names, {t: name for t, name in parts if t is not None})
 
         # reach[t] has bit k set if given[k] is t or lies behind it. depth[t] counts the weights on the way to t.

@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import ops
 from ..core import Node, Op, Value, pull_back, sweep
+from ..notation.lettering import lettered, letters
 from ..ops.primitives.activations import leaky_relu_op
 from ..ops.primitives.logits import log_softmax_op, softmax_op
 from .anatomy import Anatomy, op_of
@@ -54,7 +55,7 @@ def _in_elementwise(graph: Anatomy, node: Node) -> Iterator[Mistake]:
     op, below, before, after = op_of(record), record.parents[0], record.args[0], record.value
     name = op.name
     u, z = graph.label(below), graph.label(node)
-    start, slope = f"∂E/∂{u} = ∂E/∂{z}", _slope(record, before, after)
+    start, slope = f"∂{letters().loss}/∂{u} = ∂{letters().loss}/∂{z}", _slope(record, before, after)
     by = _product_sign(node)
     right = f"{start} {by} {prime(op, u)}"
     if op in BY_OUTPUT:
@@ -95,8 +96,16 @@ def _in_elementwise(graph: Anatomy, node: Node) -> Iterator[Mistake]:
         yield from using("inverted", before <= 0, "relu_mask", "The mask is inverted.", f"[{u} ≤ 0]")
         text = f"The mask was taken from the gradient, not from {u}, so dead units get gradient."
         for variant, hook, used in (
-            ("mask of gradient", lambda _, seen, __: np.maximum(seen[node], 0), f"{start} {by} [∂E/∂{z} > 0]"),
-            ("mask of −gradient", lambda _, seen, __: np.minimum(seen[node], 0), f"{start} {by} [−∂E/∂{z} > 0]"),
+            (
+                "mask of gradient",
+                lambda _, seen, __: np.maximum(seen[node], 0),
+                f"{start} {by} [∂{letters().loss}/∂{z} > 0]",
+            ),
+            (
+                "mask of −gradient",
+                lambda _, seen, __: np.minimum(seen[node], 0),
+                f"{start} {by} [−∂{letters().loss}/∂{z} > 0]",
+            ),
         ):
             yield Mistake(variant, (node,), {(node, below): hook}, one("relu_mask", text, used, right))
 
@@ -135,17 +144,24 @@ def _in_softmax(graph: Anatomy, node: Node) -> Iterator[Mistake]:
     record = graph.records[node]
     below, logarithm = record.parents[0], record.op is log_softmax_op
     u, z, y = graph.label(below), graph.label(node), record.value
-    start = f"∂E/∂{u} = "
+    start = f"∂{letters().loss}/∂{u} = "
     if logarithm:
-        diagonal, used = 1 - np.exp(y), f"∂E/∂{z} ⊙ (1 − softmax({u}))"
-        right = f"∂E/∂{z} − softmax({u}) Σ ∂E/∂{z}"
+        diagonal, used = 1 - np.exp(y), f"∂{letters().loss}/∂{z} ⊙ (1 − softmax({u}))"
+        right = f"∂{letters().loss}/∂{z} − softmax({u}) Σ ∂{letters().loss}/∂{z}"
     else:
-        diagonal, used, right = y * (1 - y), f"∂E/∂{z} ⊙ {z}(1 − {z})", f"{z} ⊙ (∂E/∂{z} − Σ {z} ⊙ ∂E/∂{z})"
+        diagonal, used, right = (
+            y * (1 - y),
+            f"∂{letters().loss}/∂{z} ⊙ {z}(1 − {z})",
+            f"{z} ⊙ (∂{letters().loss}/∂{z} − Σ {z} ⊙ ∂{letters().loss}/∂{z})",
+        )
     text = "The softmax was differentiated element by element, but each of its outputs depends on every input."
     described = one("softmax_diagonal", text, start + used, start + right)
     yield Mistake("diagonal", (node,), {(node, below): lambda _, seen, __: seen[node] * diagonal}, described)
     described = one(
-        "derivative_omitted", f"The derivative of {op_of(record).name} was left out.", f"{start}∂E/∂{z}", start + right
+        "derivative_omitted",
+        f"The derivative of {op_of(record).name} was left out.",
+        f"{start}∂{letters().loss}/∂{z}",
+        start + right,
     )
     yield Mistake("activation omitted", (node,), {(node, below): lambda _, seen, __: seen[node]}, described)
 
@@ -201,10 +217,11 @@ def _holds_near_zero(graph: Anatomy, top: Node, link: str, d: Value, c: float) -
 
 
 def _in_matched(graph: Anatomy, top: Node, link: str, y: Value, d: Value, c: float) -> Iterator[Mistake]:
-    u, value = graph.label(top), graph.value(top)
+    u, value = "\0", graph.value(top)  # The user's name goes in last, so that no letter of it is changed.
 
     def tap(hook: Hook, kind: str, summary: str, used: str) -> Mistake:
-        return Mistake("", (top,), {(WHOLE, top): hook}, one(kind, summary, f"δ = {used}", "δ = y − d"))
+        texts = (lettered(text).replace(u, graph.label(top)) for text in (summary, f"δ = {used}", "δ = y − d"))
+        return Mistake("", (top,), {(WHOLE, top): hook}, one(kind, *texts))
 
     def times(wrong: Value, kind: str, summary: str, formula: str) -> Mistake:
         return tap(lambda g, *_: g * wrong, kind, summary, f"(y − d) {_product_sign(top)} {formula}")

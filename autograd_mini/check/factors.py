@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import ops
 from ..core import Node, Value
+from ..notation.lettering import lettered, letters
 from ..ops.primitives.reductions import mean_op
 from .anatomy import Anatomy, is_square, multiple, op_of, recorded
 from .replay import DATA, TOTAL, WHOLE, Hook, Mistake, Spot, one
@@ -69,14 +70,18 @@ def _meanings(graph: Anatomy) -> list[Meaning]:
     mean = f"a mean over the {k} outputs"
     stories = [
         (True, 1.0, ""),
-        (has_half, 2.0, "The ½ in ½(y − d)² cancels the 2 from the square: look for a 2 too many, or a ½ too few."),
+        (
+            has_half,
+            2.0,
+            lettered("The ½ in ½(y − d)² cancels the 2 from the square: look for a 2 too many, or a ½ too few."),
+        ),
         (squares, 0.5, "The square gives a 2, which only a ½ cancels: look for a 2 too few, or a ½ too many."),
         (k > 2 and not over_outputs, 1 / k, f"Taking {mean}, where the loss has a sum, would give that."),
         (over_outputs, k, f"The loss takes {mean}, and leaving that out would give this."),
         (
             has_half and k > 2 and not over_outputs,
             2 / k,
-            f"That is the gradient of the mean of (y − d)² over the {k} outputs, without the ½.",
+            lettered(f"That is the gradient of the mean of (y − d)² over the {k} outputs, without the ½."),
         ),
     ]
     in_one_op = any(t.value.size == 1 < np.size(t.args[0]) for t in graph.ends)
@@ -106,11 +111,11 @@ def _describe(graph: Anatomy, meanings: list[Meaning], what: str, scope: str, c:
     if c < 0:
         text = f"{what} has the wrong sign."
         if scope == "all" and (graph.layers or _squares(graph) or any(op_of(t).logarithm for t in graph.ends)):
-            text += (
+            text += lettered(
                 " Look for d − y in place of y − d, or a cross-entropy that lost its minus. Some books define δ "
                 "so, and then add the update: that is right as long as you add it, and do not subtract it."
             )
-        findings.append(Finding("sign", "", text, "−∂E/∂w" if scope == "all" else "", "∂E/∂w"))
+        findings.append(Finding("sign", "", text, lettered("−∂E/∂w") if scope == "all" else "", lettered("∂E/∂w")))
     fits = [meaning for meaning in meanings if math.isclose(meaning.factor, size, rel_tol=1e-9)]
     if not fits:
         text = f"{what} is {size:.7g} times what it should be." + " A learning rate may be folded in." * (size < 1)
@@ -186,7 +191,9 @@ def in_factors(graph: Anatomy) -> Iterator[Mistake]:
 
     for layer in layers:
         if graph.depth.get(layer.u):
-            mistake = factor(f"∂E/∂{graph.label(layer.u)}", [layer.u], [(WHOLE, layer.u)], count([layer.u]))
+            mistake = factor(
+                f"∂{letters().loss}/∂{graph.label(layer.u)}", [layer.u], [(WHOLE, layer.u)], count([layer.u])
+            )
             mistake.variant = "factor on δ"
             yield mistake
     for node in sorted(graph.nodes, key=lambda node: (graph.records[node].op not in SIGNED, -node.order)):
@@ -218,7 +225,7 @@ def _plus(w: Value, g: Value, seen: object, extra: float) -> Value:
 
 def _describe_penalty(graph: Anatomy, t: Node, is_bias: bool, extra: float) -> list[Finding]:
     strength, w, n = graph.strength.get(t, 0.0), graph.label(t), graph.samples
-    start, used = f"∂E/∂{w} = the data's share", strength + extra
+    start, used = f"∂{letters().loss}/∂{w} = the data's share", strength + extra
     if not strength:
         text = "An L2 term was added to the bias, which" if is_bias else "An L2 term was added to a parameter that"
         text += " the loss does not penalise."

@@ -56,11 +56,11 @@ class Names:
 
     def legend(self, text: str) -> list[str]:
         """A note that defines the coined names in `text`, and those in their definitions, if it has any."""
-        words, lines = set(re.findall(r"[a-z]\d+", text)), list[str]()
+        words, lines = set(re.findall(r"[^\W\d]+\d+", text)), list[str]()
         for node, name in reversed(self.coined.items()):
             if name in words and len(lines) < MOST_DEFINED:
                 lines.insert(0, self.where(node))
-                words.update(re.findall(r"[a-z]\d+", lines[0]))
+                words.update(re.findall(r"[^\W\d]+\d+", lines[0]))
         return [f"Here {'; '.join(lines)}."] if lines else []
 
     def _symbol(self, t: Node, value: Value, nesting: int) -> Symbol:

@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import ops
 from ..core import Node, Value
+from ..notation.lettering import lettered
 from .anatomy import Anatomy, op_of, recorded
 from .derivatives import matched_outputs
 from .replay import WHOLE, Hook, Mistake, Replay, Spot, one, share
@@ -99,7 +100,7 @@ def saturation(replay: Replay, theirs: Arrays) -> Finding | None:
             text = (
                 f"The {link} is saturated: {graph.label(top)} reaches {largest(np.asarray(graph.value(top))):.3g} "
                 "in size, so an output is almost 0 or 1. A formula that divides by it, adds an ε or clips goes wrong "
-                "there even if its algebra is right. Use δ = y − d, or scale the inputs, and check again."
+                f"there even if its algebra is right. Use {lettered('δ = y − d')}, or scale the inputs."
             )
             return Finding("saturated", graph.where(top), text)
     return None

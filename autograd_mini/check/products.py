@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import ops
 from ..core import Node, Value
+from ..notation.lettering import letters
 from ..ops.primitives.indexing import take_elements
 from .anatomy import Anatomy, Layer, op_of, recorded, source
 from .derivatives import elsewhere
@@ -26,14 +27,16 @@ def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
 def _back(graph: Anatomy, layer: Layer, weight: str = "", g: str = "") -> str:
     """The formula for the gradient of a layer's data, in the layout of the graph."""
     node, weight = layer.product, weight or graph.label(layer.weight)
-    g = g or f"∂E/∂{graph.label(layer.u)}"
+    g = g or f"∂{letters().loss}/∂{graph.label(layer.u)}"
     turned = f"{weight}ᵀ".replace("ᵀᵀ", "") if op_of(node).product == "a b" else weight
-    return f"∂E/∂{graph.label(node.parents[layer.x])} = " + (f"{g} · {turned}" if layer.x == 0 else f"{turned} · {g}")
+    return f"∂{letters().loss}/∂{graph.label(node.parents[layer.x])} = " + (
+        f"{g} · {turned}" if layer.x == 0 else f"{turned} · {g}"
+    )
 
 
 def _own(graph: Anatomy, layer: Layer, data: str = "", g: str = "") -> str:
     """The formula for the gradient of a layer's weight."""
-    data, g = data or graph.label(layer.product.parents[layer.x]), g or f"∂E/∂{graph.label(layer.u)}"
+    data, g = data or graph.label(layer.product.parents[layer.x]), g or f"∂{letters().loss}/∂{graph.label(layer.u)}"
     formula = (
         f"({g})ᵀ · {data}"
         if op_of(layer.product).product == "x Wᵀ"
@@ -41,7 +44,7 @@ def _own(graph: Anatomy, layer: Layer, data: str = "", g: str = "") -> str:
         if layer.x == 0
         else f"{g} · {data}ᵀ"
     )
-    return f"∂E/∂{graph.label(layer.weight)} = {formula}"
+    return f"∂{letters().loss}/∂{graph.label(layer.weight)} = {formula}"
 
 
 def in_layers(graph: Anatomy, shapes: Shapes) -> Iterator[Mistake]:
@@ -63,7 +66,7 @@ def in_layers(graph: Anatomy, shapes: Shapes) -> Iterator[Mistake]:
         yield _updated(graph, Layer(node, 1 - x, x, node), below)
     for t in graph.given:
         if t.value.ndim == 2 and min(t.value.shape) > 1:
-            name = f"∂E/∂{graph.label(t)}"
+            name = f"∂{letters().loss}/∂{graph.label(t)}"
             text = (
                 f"The numbers are right, but transposed. A gradient is laid out as its tensor is, here {t.value.shape}."
             )
@@ -93,7 +96,9 @@ def _on_the_way_down(graph: Anatomy, layer: Layer, below: Node) -> Iterator[Mist
     if layer.z is not None:
         f = op_of(graph.records[layer.z]).name
         text = f"The derivative of {f} was used for this layer's own gradients, but not in what was passed down."
-        described = one("derivative_omitted", text, _back(graph, layer, g=f"∂E/∂{graph.label(layer.z)}"), right)
+        described = one(
+            "derivative_omitted", text, _back(graph, layer, g=f"∂{letters().loss}/∂{graph.label(layer.z)}"), right
+        )
         yield Mistake("not passed", (node,), {edge: _sending(layer, layer.x, {}, layer.z)}, described)
     at = graph.layers.index(layer)
     for k, other in list(enumerate(graph.layers))[max(at - 2, 0) : at + 3]:
@@ -123,7 +128,7 @@ def _updated(graph: Anatomy, layer: Layer, below: Node, by_sample: bool = False)
             f"δ went back through weights that had already been updated, with a learning rate of {rate:.4g}. "
             "Work out every gradient first, and update afterwards."
         )
-        used = _back(graph, layer, f"({name} {'−' if rate > 0 else '+'} {abs(rate):.4g} ∂E/∂{name})")
+        used = _back(graph, layer, f"({name} {'−' if rate > 0 else '+'} {abs(rate):.4g} ∂{letters().loss}/∂{name})")
         return [Finding("updated_weights", "", text, used, _back(graph, layer))]
 
     witnesses = int(np.count_nonzero(graph.right[below]))
@@ -145,7 +150,7 @@ def _in_weight_gradient(graph: Anatomy, layer: Layer, shapes: Shapes) -> Iterato
                 f"input {variant}", (node,), {edge: _sending(layer, layer.w, {layer.x: value}, fit=same)}, described
             )
     if layer.z is not None:
-        f, g = op_of(graph.records[layer.z]).name, f"∂E/∂{graph.label(layer.z)}"
+        f, g = op_of(graph.records[layer.z]).name, f"∂{letters().loss}/∂{graph.label(layer.z)}"
         text = f"The derivative of {f} is missing from this layer's own gradient, though it was passed down."
         hooks: dict[Spot, Hook] = {edge: _sending(layer, layer.w, {}, layer.z)}
         described = one("derivative_omitted", text, _own(graph, layer, g=g), right)
@@ -154,8 +159,8 @@ def _in_weight_gradient(graph: Anatomy, layer: Layer, shapes: Shapes) -> Iterato
             z = layer.z
             bias = _bias_from(graph, layer, layer.bias, lambda seen: seen[z])
             yield Mistake("not in W, b", (node,), hooks | bias, described, in_pairs=False)
-            start = f"∂E/∂{graph.label(layer.bias)} = Σ "
-            described = one("derivative_omitted", text, start + g, f"{start}∂E/∂{graph.label(layer.u)}")
+            start = f"∂{letters().loss}/∂{graph.label(layer.bias)} = Σ "
+            described = one("derivative_omitted", text, start + g, f"{start}∂{letters().loss}/∂{graph.label(layer.u)}")
             yield Mistake("not in b", (node,), bias, described, in_pairs=False)
 
 
@@ -184,7 +189,7 @@ def _one_sample(graph: Anatomy, layer: Layer) -> Iterator[Mistake]:
 def _in_bias(graph: Anatomy, u: Node, b: Node, axis: int, shapes: Shapes) -> Iterator[Mistake]:
     if not u.value.ndim:
         return
-    start, delta, n = f"∂E/∂{graph.label(b)} = ", f"∂E/∂{graph.label(u)}", graph.samples
+    start, delta, n = f"∂{letters().loss}/∂{graph.label(b)} = ", f"∂{letters().loss}/∂{graph.label(u)}", graph.samples
     right, theirs = f"{start}{delta}, summed over the samples", squeezed(shapes.get(b, b.value.shape))
     unsummed = "not summed over the samples"
     reductions: list[tuple[str, Callable[[Value], Value]]] = [
@@ -229,7 +234,7 @@ def in_fan_out(graph: Anatomy) -> Iterator[Mistake]:
     """`=` for `+=`, where a value is used more than once."""
     dropped: Hook = lambda g, *_: np.zeros_like(g)[()]  # noqa: E731
     for x, users in list(graph.users.items()):
-        name = f"∂E/∂{graph.label(x)}"
+        name = f"∂{letters().loss}/∂{graph.label(x)}"
         advice = "If one share overwrites another, add them up, with += and not =."
         # Users are listed as the backward pass meets them, so the last one is what an overwrite leaves.
         kept = {"last": users[-1:], "first": users[:1]} if len(users) > 1 else {}

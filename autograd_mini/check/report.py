@@ -17,6 +17,7 @@ Reveal = Literal["fix", "where", "verdict"]
 WIDTH = 100
 MOST_SUSPECTS_SHOWN = 3
 CANNOT_TELL = "cannot tell"
+FOLLOWED = "followed through"  # An answer that is right, given a slip in an earlier one.
 COLOURS = {"wrong": "#d1342f", "inherited": "#b7791f", "right": "#23884a"}
 UNLISTED = {"wrong_derivative", "wrong_output_delta", "zero_gradient", "not_a_gradient", "saturated", "bias_left_out"}
 UNLISTED |= {"held_constant", "ignored_argument", "batch_size"}
@@ -27,7 +28,7 @@ class Row(NamedTuple):
     """One array. `error` is its largest difference, as a fraction of its largest entry.
 
     The verdict is "right", "wrong", "inherited" (wrong only because something above it is), "zero"
-    (both sides are all zeros, which shows little) or "cannot tell".
+    (both sides are all zeros, which shows little), "cannot tell" or, in an exercise, "followed through".
     """
 
     name: str
@@ -110,6 +111,7 @@ class Report:
     notes: list[str] = field(default_factory=list)
     edits: list[Edit] = field(default_factory=list)  # A repair that was proved, or nothing.
     suspects: list[tuple[str, int]] = field(default_factory=list)  # Files and lines, the likeliest first.
+    noun: str = "gradient"  # What a row is.
 
     def __post_init__(self) -> None:
         self.rows = [Row(*row) for row in self.rows]
@@ -125,7 +127,7 @@ class Report:
     @property
     def score(self) -> float:
         """The share of the rows that is right, from 0 to 1."""
-        return len(self._named("right", "zero")) / len(self.rows) if self.rows else 1.0
+        return len(self._named("right", "zero", FOLLOWED)) / len(self.rows) if self.rows else 1.0
 
     def to_dict(self) -> dict[str, Any]:
         """The report as data that `json.dumps` accepts. An error that is not a number is None."""
@@ -169,7 +171,7 @@ class Report:
             return f"{self.title}: {CANNOT_TELL}."
         if total == 1:
             return f"{self.title}: this is wrong."
-        return f"{self.title}: {wrong} of {total} gradients {'is' if wrong == 1 else 'are'} wrong."
+        return f"{self.title}: {wrong} of {total} {self.noun}s {'is' if wrong == 1 else 'are'} wrong."
 
     def _advice(self) -> tuple[str, str]:
         """A sentence that leads to the repair or to the suspects, and the lines under it."""
@@ -194,7 +196,7 @@ class Report:
 
     def _cells(self) -> list[tuple[str, str, str]]:
         rows = [(name, f"{error:.1e}" if error < float("inf") else "-", verdict) for name, error, verdict in self.rows]
-        return [("gradient", "relative error", "verdict"), *rows]
+        return [(self.noun, "relative error", "verdict"), *rows]
 
     def __repr__(self) -> str:
         cells = self._cells()

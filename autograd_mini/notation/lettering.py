@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -37,6 +38,12 @@ _chosen = [Letters()]
 
 def letters() -> Letters:
     return _chosen[0]
+
+
+def lettered(ours: str) -> str:
+    """A formula or sentence of ours, with the chosen letters for E, d and y. It must hold no name of the user's."""
+    chosen = {"E": letters().loss, "d": letters().target, "y": letters().output}
+    return re.sub(r"(?<![\w'’])[Edy](?![\w'’])", lambda letter: chosen[letter[0]], ours)
 
 
 def set_letters(

@@ -12,6 +12,7 @@ import numpy as np
 
 import autograd_mini as ag
 from autograd_mini.check.report import CANNOT_TELL, Reveal, Row, checked_reveal, listed, place
+from autograd_mini.notation.lettering import letters
 from autograd_mini.tensor.context import transforming
 
 from .. import losses
@@ -231,15 +232,17 @@ def _recorded(model: MLP, loss: Loss, l2: float, point: Point) -> tuple[ag.Tenso
         w = ag.Tensor(point.weights[i], f"W{n}", dtype=np.float64)
         b = ag.Tensor(point.biases[i], f"b{n}", dtype=np.float64)
         with ag.scope(f"layer {n}"):
-            z = u = (ag.linear(z, w) if layer.bias is None else ag.linear(z, w, b)).named(f"U{n}")
+            z = u = (ag.linear(z, w) if layer.bias is None else ag.linear(z, w, b)).named(
+                f"{letters().before.capitalize()}{n}"
+            )
             if f != "identity":
-                z = (getattr(ag, f) if isinstance(f, str) else f)(u).named(f"Z{n}")
+                z = (getattr(ag, f) if isinstance(f, str) else f)(u).named(f"{letters().after.capitalize()}{n}")
         w.path = b.path = u.path = (f"layer {n}",)
         layers.append((u, w, b))
     total = loss(z, point.d.astype(np.float64))
     if l2:
         total = total + losses.l2_penalty([w for _, w, _ in layers], l2)
-    return total.named("E"), layers
+    return total.named(letters().loss), layers
 
 
 def _loss_at(model: MLP, loss: Loss, l2: float, point: Point) -> float:

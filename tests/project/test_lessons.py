@@ -40,4 +40,7 @@ def test_the_notebook_runs_and_shows_pictures_and_reports(tmp_path):
     notebook = nbformat.read(EXAMPLES / "tour.ipynb", as_version=4)
     NotebookClient(notebook, timeout=120, resources={"metadata": {"path": str(tmp_path)}}).execute()
     shown = str([cell.get("outputs") for cell in notebook.cells])
-    assert all(text in shown for text in ("<svg", "this is right", "derivative_of_wrong_value", "4 decimals"))
+    assert all(
+        text in shown
+        for text in ("<svg", "this is right", "derivative_of_wrong_value", "4 decimals", "iframe", "variant my name")
+    )

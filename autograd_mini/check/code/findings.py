@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ...notation.lettering import lettered
 from ..report import CANNOT_TELL, Finding, Report, Row, listed, place
 from .forms.form import CannotTell, Misfit
 from .forms.stepping import Stepping
@@ -55,7 +56,9 @@ def factor_finding(factor: float, exam: Exam) -> Finding:
     sizes = ({n for x in leaves(exam.near.state).values() for n in np.shape(x)} | lengths) - own - {0, 1}
     text = f"Every gradient is {factor:.4g} times the true one. "
     if np.isclose(factor, -1, rtol=1e-3):
-        return Finding("sign", "everywhere", text + "Look for d − y in the place of y − d, or for an update that adds.")
+        return Finding(
+            "sign", "everywhere", text + lettered("Look for d − y in the place of y − d, or for an update that adds.")
+        )
     for size in sizes - {2}:
         if np.isclose(factor, size, rtol=1e-3):
             return Finding(
