@@ -6,6 +6,7 @@ import ast
 import difflib
 import functools
 import inspect
+import itertools
 import keyword
 import math
 import re
@@ -17,9 +18,14 @@ from typing import Any
 import numpy as np
 
 from .. import ops
+from ..core import Op, Options, Value, run_forward, runner
 from ..tensor import Tensor
+from ..tensor.context import setting
 
 LONGEST = 10_000
+LARGEST = 10_000  # Elements of an array. The outer product of two such still fits in memory, and so can be refused.
+COUNTS = ("repeats", "k", "n", "indices_or_sections")  # Arguments that cost memory or time outside any op.
+COMMA = "Write a decimal with a point, as in 0.8, and a vector in square brackets, as in [0, 8]"
 BINARY: dict[type, Callable[..., Any]] = {
     ast.Add: ops.add,
     ast.Sub: ops.subtract,
@@ -75,6 +81,9 @@ class Calculator:
             raise ValueError("the formula uses no variable. Write one in, and give its value: 'x^2' x=3")
         if self.unused:
             raise ValueError(f"the formula does not use {', '.join(sorted(self.unused))}. Check the spelling")
+        if result.name is None:  # Pictures avoid only the names on the tape, and an index such as y=2 is not on it.
+            choices = itertools.chain(["y", "out"], (f"out{i}" for i in itertools.count(2)))
+            result = result.named(next(name for name in choices if name not in self.names))
         return result
 
     def _bind(self, name: str, value: Any) -> Any:
@@ -87,7 +96,8 @@ class Calculator:
 
     def _compute(self, node: ast.expr) -> Any:
         try:
-            with warnings.catch_warnings(action="ignore"):  # The explanation says where a NaN starts.
+            # The explanation says where a NaN starts, so nothing need warn of it.
+            with warnings.catch_warnings(action="ignore"), setting(runner, _run_if_small):
                 return self._value(node)
         except RecursionError:
             raise ValueError("the formula is nested too deeply. Split it into steps with ';'") from None
@@ -95,6 +105,15 @@ class Calculator:
             raise ValueError(f"cannot compute {_quote(node)}: {error}") from None
 
     def _value(self, node: ast.expr) -> Any:
+        value = self._walk(node)
+        _check_size(_size(value))
+        return value
+
+    def _argument(self, node: ast.expr) -> Any:
+        """An index or an argument. Only here do commas make a tuple: anywhere else, 0,8 may well mean 0.8."""
+        return tuple(map(self._argument, node.elts)) if isinstance(node, ast.Tuple) else self._value(node)
+
+    def _walk(self, node: ast.expr) -> Any:
         match node:
             case ast.Constant(value=int() | float() as number):
                 return number
@@ -116,16 +135,17 @@ class Calculator:
                 return COMPARISONS[type(sign)](self._value(left), self._value(right))
             case ast.List(elts=items):
                 return [self._value(item) for item in items]
-            case ast.Tuple(elts=items):
-                return tuple(self._value(item) for item in items)
+            case ast.Tuple():
+                raise ValueError(f"the comma in {_quote(node)} has no clear meaning. {COMMA}")
             case ast.Slice(lower=start, upper=stop, step=step):
                 return slice(*(end and self._value(end) for end in (start, stop, step)))
             case ast.Subscript(value=array, slice=index):
-                return ops.getitem(ops.asarray(self._value(array)), _whole(self._value(index)))
+                return ops.getitem(ops.asarray(self._value(array)), _whole(self._argument(index)))
             case ast.Attribute(value=array, attr="T"):
                 return ops.transpose(self._value(array))
             case ast.Call(func=ast.Name(id=name), args=args, keywords=keywords) if all(k.arg for k in keywords):
-                return self._call(name, [self._value(x) for x in args], {k.arg: self._value(k.value) for k in keywords})
+                options = {k.arg: self._argument(k.value) for k in keywords}
+                return self._call(name, [self._argument(x) for x in args], options)
         raise ValueError(f"{_quote(node)} is not allowed. Use numbers, names, + - * / ^ @ and functions such as tanh")
 
     def _call(self, name: str, args: list[Any], options: dict[Any, Any]) -> Any:
@@ -146,7 +166,32 @@ class Calculator:
         wanted = getattr(getattr(function, "forward", None), "nin", len(args))
         if len(args) != wanted:  # NumPy would take one more as the place to write its result.
             raise ValueError(f"{name} takes {wanted} argument{'s' * (wanted != 1)}, not {len(args)}")
+        given = {p.name: arg for p, arg in zip(_parameters(function), args)} | options
+        for count in given.keys() & COUNTS:
+            if np.any(np.abs(np.asarray(_whole(given[count]), float)) > LARGEST):
+                raise ValueError(f"the argument {count} of {name} is over the limit of {LARGEST:,}. Use ag.explain")
         return function(*args, **options)
+
+
+def _run_if_small(op: Op, args: tuple[Value, ...], options: Options) -> Value:
+    """Stop a function at the first of its ops that is too large, which is often a view that cost nothing."""
+    if op.elementwise:
+        axes = itertools.zip_longest(*(np.shape(x)[::-1] for x in args), fillvalue=1)
+        _check_size(math.prod(map(max, axes)))
+    value = run_forward(op, args, options)
+    _check_size(np.size(value))
+    return value
+
+
+def _size(value: Any) -> int:
+    if isinstance(value, list | tuple):
+        return sum(max(1, _size(item)) for item in value)
+    return int(value.size) if isinstance(value, Tensor | np.ndarray) else 1
+
+
+def _check_size(size: int) -> None:
+    if size > LARGEST:
+        raise ValueError(f"an array would have {size:,} elements or more, and the limit is {LARGEST:,}. Use ag.explain")
 
 
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
@@ -176,6 +221,8 @@ def _parse(text: str) -> list[ast.stmt]:
             flat = re.sub("⁻?[⁰¹²³⁴-⁹]+", lambda power: "^" + unicodedata.normalize("NFKC", power[0]), text.strip())
             return ast.parse(flat.translate(SIGNS)).body
     except SyntaxError as error:
+        if "leading zeros" in error.msg and "," in text:
+            raise ValueError(f"cannot read {text.strip()[:60]!r}. {COMMA}") from None
         raise ValueError(
             f"cannot read {text.strip()[:60]!r}: {error.msg.rstrip('.?')}. {_hint(text, error.msg)}"
         ) from None
