@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from . import ops
 from .jit import JitError, scan
 from .notation.lettering import set_letters
+from .notation.spelling import spell_out_on
 from .ops import *  # noqa: F403
 from .ops.definition import Primitive as Op
 from .ops.definition import primitive
@@ -37,6 +38,8 @@ if TYPE_CHECKING:
     jit: CallablePackage
 
 make_malloc_reuse_large_blocks()
+spell_out_on(sys.stdout)
+spell_out_on(sys.stderr)
 sys.modules[f"{__name__}.memory"] = memory  # The budget's public name is `autograd_mini.memory.BUDGET`.
 
 __version__ = "0.1.0"
