@@ -11,9 +11,11 @@ from typing import Any
 from ..tensor import Tensor
 from ..tensor.variables import callers_variables
 from . import dot, layout, look
+from .files import write_whole
 from .reading import Reader
 
 FORMATS = (".svg", ".png", ".pdf", ".dot")
+NARROWEST_CELL = 800  # Pixels for output, in a notebook that is 1280 wide and has its side bar open.
 
 
 class Drawing:
@@ -45,13 +47,32 @@ class Drawing:
         file = checked_path(path, FORMATS)
         format = file.suffix.lower()[1:]
         if format in ("dot", "svg"):
-            file.write_bytes((self.source if format == "dot" else self.svg()).encode())
+            write_whole(file, self.source if format == "dot" else self.svg())
         else:
-            file.write_bytes(layout.render(self.source, format))
+            write_whole(file, layout.render(self.source, format))
         return file
 
     def _repr_svg_(self) -> str:
-        return self.svg().replace("<svg", '<svg style="max-width: 100%; height: auto"', 1)
+        """Jupyter cuts off an SVG that is wider than its cell, but fits one that states no size."""
+
+        def size(stated: re.Match[str]) -> str:
+            fits = int(stated[1]) <= NARROWEST_CELL
+            return (
+                f'<svg width="{stated[1]}" height="{stated[2]}" style="max-width: 100%; height: auto"'
+                if fits
+                else "<svg"
+            )
+
+        return re.sub(r'<svg width="(\d+)pt" height="(\d+)pt"', size, self.svg(), count=1)
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        """For a notebook that is not trusted, which shows no SVG. It is as large as the SVG: a pixel to a point."""
+        png = layout.render(self.source, "png")
+        return png, {"width": int.from_bytes(png[16:20]) * 72 // layout.PNG_DPI}
+
+    def _repr_pdf_(self) -> bytes:
+        """For nbconvert's LaTeX, which would otherwise need Inkscape for the SVG."""
+        return layout.render(self.source, "pdf")
 
     def __repr__(self) -> str:
         return "<Drawing: show it in a notebook, or call .save('graph.svg')>"

@@ -9,6 +9,9 @@ import importlib.util
 import shutil
 import subprocess
 import sys
+from pathlib import Path
+
+from . import fonts, look
 
 SECONDS = 60
 PNG_DPI = 144
@@ -16,6 +19,7 @@ CANNOT_LOAD = 3
 
 CHILD = f"""
 import sys
+sys.path.append(sys.argv[2])
 try:
     import pygraphviz
 except ImportError as error:
@@ -30,9 +34,17 @@ sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog=graph.graph_attr.get
 
 def render(source: str, format: str) -> bytes:
     """The picture as "svg", "png" or "pdf"."""
+    picture = _rendered(source, format)
+    if format == "svg":  # It may be opened on a machine with other fonts.
+        return picture.replace(f'font-family="{look.FONT}"'.encode(), f'font-family="{look.FONTS}"'.encode())
+    return picture
+
+
+def _rendered(source: str, format: str) -> bytes:
     advice = "Run `pip install 'pygraphviz>=2'`, or install Graphviz."
-    if importlib.util.find_spec("pygraphviz") is not None:
-        done = _run([sys.executable, "-P", "-c", CHILD, format], source)
+    if (found := importlib.util.find_spec("pygraphviz")) and found.origin:
+        # The child is told where pygraphviz is, because our sys.path may have been changed since we started.
+        done = _run([sys.executable, "-P", "-S", "-c", CHILD, format, str(Path(found.origin).parents[1])], source)
         if done.returncode != CANNOT_LOAD:
             return _output(done)
         advice = (
@@ -46,7 +58,8 @@ def render(source: str, format: str) -> bytes:
 
 def _run(command: list[str], source: str) -> subprocess.CompletedProcess[bytes]:
     try:
-        return subprocess.run(command, input=source.encode(), capture_output=True, timeout=SECONDS, check=False)
+        with fonts.environment() as env:
+            return subprocess.run(command, input=source.encode(), capture_output=True, timeout=SECONDS, env=env)
     except subprocess.TimeoutExpired:
         raise TimeoutError(f"Graphviz was stopped after {SECONDS} s. Lower max_cards, to fold more.") from None
 

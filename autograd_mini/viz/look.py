@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -25,7 +26,9 @@ INK, FAINT, LINE, PAPER = "#1A202C", "#55606F", "#7B8696", "#FFFFFF"
 VALUE, GRADIENT, GRADIENT_FILL, BACKWARD = "#005A8F", "#A84300", "#FFF0E0", "#D55E00"
 PARAMETER, RESULT, GROUP, HIGHLIGHT, ALARM = "#CFE6F7", "#E8ECF1", "#F7F9FB", "#FFE680", "#B00020"
 # Verdana has nearly DejaVu's widths, so an SVG laid out with one still fits where only the other is installed.
-FONT = "DejaVu Sans,Verdana,sans-serif"
+FONTS = "DejaVu Sans,Verdana,sans-serif"
+# Graphviz gets one font, because on macOS it would take a list for a single name.
+FONT = "Verdana" if sys.platform in ("darwin", "win32") else "DejaVu Sans"
 LARGE, SMALL = 20, 16
 LONGEST = 300  # Characters on a line. Graphviz cannot read a very long one.
 
