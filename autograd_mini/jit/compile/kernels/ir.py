@@ -259,7 +259,8 @@ class Function:
     def constant(self, value: Any, dtype: DType, lanes: int) -> Vector:
         # LLVM takes the bits of a double, also for a float.
         text = f"0x{int(np.float64(dtype.type(value)).view(np.uint64)):016X}" if dtype.kind == "f" else int(value)
-        return Vector(self, f"splat ({element_type(dtype)} {text})", dtype, lanes)
+        elements = ", ".join([f"{element_type(dtype)} {text}"] * lanes)  # LLVM 15 has no `splat`.
+        return Vector(self, f"<{elements}>", dtype, lanes)
 
     def fail_if(self, condition: str) -> None:
         block = f"fine{self.fresh()}"
