@@ -70,6 +70,11 @@ SLIPS = [
     ("recurrent", None, ("reversed(range(len(inputs)))", "range(len(inputs))")),
     ("recurrent", "transposed", ("Whh.T @ draw", "Whh @ draw")),
     ("recurrent", None, ("Whh.T @ draw", "Whh.T @ dh")),
+    (
+        "recurrent",
+        None,
+        ("dE, dWhh, dWhy = np.zeros_like(E), np.zeros_like(Whh), ", "dE = dWhh = np.zeros_like(E)\n    dWhy = "),
+    ),
     ("lstm", None, ("dtotal * c * f", "dtotal * next_c * f")),
     ("lstm", None, ("dnext_c + dnext_h", "dnext_h")),
     ("lstm", None, ("[di, df, do, dg]", "[di, df, dg, do]")),

@@ -44,6 +44,7 @@ RULES: dict[Rule, float] = {
 }
 SCALINGS: dict[Rule, float] = {additions.scaled_further: 1.65}  # Sooner, if a gradient is a multiple of the true one.
 STATEMENT_RULES = {
+    statements.unchained: 0.5,
     statements.other_assignment: 1.05,
     statements.another_update: 1.5,
     statements.then_scaled: 1.6,

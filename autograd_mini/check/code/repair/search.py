@@ -18,10 +18,11 @@ import numpy as np
 from ..forms.form import Form
 from ..judge.exam import FAILURES, Exam, wrong_in
 from ..run.bench import Bench, Program
-from ..run.source import Piece
+from ..run.source import Piece, Splice
 from ..run.state import Path, Snapshot, is_numbers, leaves
 from . import statements, swaps
 from .costs import ADDING_TO_A_CACHE, REARRANGING, RULES, SCALINGS, STATEMENT_RULES, Rule
+from .proof import proved
 from .scope import Scope
 from .statements import Change
 from .survey import Forward, Survey, code_for, evaluating, fed_by, hooked
@@ -61,7 +62,7 @@ class Search:
         self.bench, self.form, self.program, self.exam, self.point = bench, form, program, exam, point
         self.only_constants = False
         self.tried = 0
-        self.fixed_sizes: list[int] | None = None  # Those that a repair was not tried without. None stands for all.
+        self.fixed_sizes: list[int] | None = None  # As in `Proof`.
         self.penalties: dict[Line, float] = {}  # For the sites of the program as it was written. Less is likelier.
         self.nearest: dict[Line, float] = {}  # The least error that an edit on each line has left.
         self._jobs: list[tuple[float, int, partial[None]]] = []
@@ -204,7 +205,7 @@ class Search:
                 else:
                     version.failed.add((number, values))
 
-    def _is_forward(self, version: Version, number: int, piece: Piece, splice: Any, code: CodeType) -> bool:
+    def _is_forward(self, version: Version, number: int, piece: Piece, splice: Splice, code: CodeType) -> bool:
         """Of a site of a program that runs only with this edit there."""
         if (version, number) not in self._forward:
             exam = self.exam or self._first_exam(version.program.edited(piece, [splice]))
@@ -283,34 +284,17 @@ class Search:
 
     def _confirmed(self) -> Version | None:
         """The best of the versions found that is also right at other sizes."""
-        exam = self.exam
-        assert exam is not None
+        assert self.exam is not None
 
         def growth(version: Version) -> tuple[int, int]:
             edits = version.program.edits_since(self.program)
             return len(version.applied), sum(len(edit.new) - len(edit.old) for edit in edits)
 
-        found = sorted(self._found, key=growth)
+        found = {version.program: version for version in sorted(self._found, key=growth)}
         with self.bench.patience(10 * self._patience()):
-            for program in [
-                *[self.program] * (exam.program is self.program),
-                *(version.program for version in found[:4]),
-            ]:
-                resizings = exam.resizings(program)
-            resizings = [r for r in resizings if not self.form.has_sizes_written_in(r.old)]
-            holding = [
-                v for v in found if all(any(not exam.wrong_at(v.program, way) for way in r.ways) for r in resizings)
-            ]
-            # A layer's strides and sizes are the caller's to choose. Other numbers may depend on each other.
-            for point in exam.with_other_settings(int) if self.form.has_own_scale else ():
-                holding = [version for version in holding if not exam.wrong_at(version.program, point)]
-            settings = [*exam.with_other_settings(int), *exam.with_other_settings(float)] if holding[1:] else []
-            grown = {axis for resizing in resizings for axis in resizing.axes}
-            fixed = [n for n, axes in exam.resizer.groups.items() if not grown.issuperset(axes)]
-            self.fixed_sizes = fixed if resizings else None
-            return min(
-                holding, key=lambda v: sum(bool(exam.wrong_at(v.program, point)) for point in settings), default=None
-            )
+            proof = proved(self.exam, self.program, list(found))
+        self.fixed_sizes = proof.fixed_sizes if proof else None
+        return found[proof.program] if proof else None
 
     def suspects(self) -> list[Line]:
         """The lines that feed wrong gradients only, or failing those any that feed them. Near misses come first."""

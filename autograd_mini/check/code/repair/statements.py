@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..run.source import Piece, Splice, definitions
-from .scope import Scope, is_real, rank_of, shape_of, sort_of
+from .scope import Scope, is_real, is_term, rank_of, shape_of, sort_of
 from .swaps import SIGN, SYMBOLS, less, other_constant, other_index, other_operator, scaling
 
 ADDED_UP = "overwritten_fan_out", "A value that is used more than once gets the sum of its gradients."
@@ -65,6 +65,19 @@ def other_target(s: Scope) -> Changes:
             yield Change([Splice(*piece.span(a), piece.of(b)), Splice(*piece.span(b), piece.of(a))])
     elif isinstance(target, ast.Name | ast.Attribute) and is_real(value := s.value(s.site.node)):
         yield from (Change([Splice(*piece.span(target), text)]) for text in s.alike(value))
+
+
+def unchained(s: Scope) -> Changes:
+    """`a = b = np.zeros(…)` makes one array with two names. Each gets its own, perhaps of another variable's shape."""
+    statement, piece = s.site.statement, s.piece
+    if not isinstance(statement, ast.Assign) or len(statement.targets) != 2 or not _stands_alone(piece, statement):
+        return
+    value, (first, second) = statement.value, map(piece.of, statement.targets)
+    others = (s.changed(value, {x: text}) for x in s.nodes if is_term(x) for text in s.alike(s.value(x)))
+    margin = piece.rows[statement.lineno - 1][: statement.col_offset]
+    for other in others:
+        for a, b in ((piece.of(value), other), (other, piece.of(value))):
+            yield Change([Splice(*piece.span(statement), f"{first} = {a}\n{margin}{second} = {b}")])
 
 
 def another_update(s: Scope) -> Changes:
