@@ -9,8 +9,9 @@ import numpy as np
 from ..core import Node, Value, runner, unbroadcast
 from ..ops.primitives.indexing import take_elements
 from ..tensor.context import setting
+from .numbers import Row
 from .printing import Formula, printed
-from .symbols import Symbol, call, index_text, run_on_symbols, symbol
+from .symbols import Symbol, aligned, call, index_text, is_line, run_on_symbols, symbol, turned
 
 LONGEST = 60  # Characters. Past this, a plain ∂out/∂in says more.
 
@@ -28,14 +29,21 @@ def forward(node: Node, inputs: list[Symbol]) -> Symbol:
     if op is take_elements:
         return Symbol("index", node.value, *inputs, text=index_text(node.options["index"]))
     if op.style == "operator":
-        return Symbol(op.name, node.value, *inputs)
+        return Symbol(op.name, node.value, *aligned(node.value, inputs))
     if op.style == "spelt out":
         with setting(runner, run_on_symbols):
-            return symbol(op.forward(*inputs, **node.options))
+            result = symbol(op.forward(*inputs, **node.options))
+        return turned(result, across=False) if result.ndim == 1 else result
     return call(op, node.value, inputs, node.options)
 
 
 def backward(node: Node, i: int, g: Symbol, out: Symbol, inputs: list[Symbol], share: Value | float) -> Formula | None:
+    """`rule_for`, printed."""
+    rule = rule_for(node, i, g, out, inputs, share)
+    return None if rule is None else printed(rule)
+
+
+def rule_for(node: Node, i: int, g: Symbol, out: Symbol, inputs: list[Symbol], share: Value | float) -> Symbol | None:
     """The rule for input `i`, or None if it cannot be printed or does not give `share`, the engine's numbers.
 
     A simpler formula differs from the guarded rule at a tie, say. Then the rule itself is tried.
@@ -50,9 +58,11 @@ def backward(node: Node, i: int, g: Symbol, out: Symbol, inputs: list[Symbol], s
             with setting(runner, run_on_symbols):
                 result = rule(g, out, *inputs, **node.options)
             result = unbroadcast_symbol(result[i] if op.variadic else result, node.args[i])
-            formula = printed(result)
-            if len(formula.text) <= LONGEST + sum(len(x.text) for x in inputs[:4]) and _agree(result.value, share):
-                return formula
+            if result.size > 1 and is_line(result.shape):
+                result = turned(result, isinstance(share, Row) or (result.ndim == 2 and result.shape[1] > 1))
+            room = LONGEST + sum(len(x.core.text) for x in inputs[:4])
+            if len(printed(result).text) <= room and _agree(result.value, share):
+                return result
         except Exception:  # A user's rule may do anything at all with what it takes for an array.
             continue
     return None

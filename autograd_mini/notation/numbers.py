@@ -16,6 +16,13 @@ _SUB = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 _SUPER = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
 
 
+class Row(np.ndarray[Any, Any]):
+    """A vector that is written across. Any other is written down, as a column."""
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
 def subscript(n: int | str) -> str:
     return str(n).translate(_SUB)
 
@@ -83,6 +90,11 @@ def is_small(array: Any) -> bool:
     """Whether a card has room for every element."""
     lengths = np.shape(array)
     return len(lengths) <= 2 and 0 < np.size(array) <= 16 and max(lengths, default=1) <= (4 if lengths[1:] else 6)
+
+
+def grid(array: Any) -> list[list[str]]:
+    """The numbers of a small array, as they stand on paper."""
+    return [list(map(number, row)) for row in np.reshape(array, (1 if isinstance(array, Row) else len(array), -1))]
 
 
 def inline(array: Any) -> str:

@@ -6,7 +6,7 @@ Each also carries its numbers. They give it a shape, and let a formula be checke
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from ..core import Op, Options, Shape, Value
 from ..ops.primitives.indexing import scatter_add, set_elements
 from ..ops.trees import Tree, tree_map
 from ..ops.values import Abstract
+from .numbers import Row
 
 OPPOSITES = {
     "less": "greater_equal",
@@ -151,8 +152,55 @@ class Symbol(NDArrayOperatorsMixin, Abstract):
         return Symbol("Σ", value, self, text=",".join(map(str, axes)))
 
 
-def named(text: str, value: Value | float) -> Symbol:
+def named(text: str, value: Value | float, written: Value | None = None) -> Symbol:
+    """`written` is the array that the reader sees under this name. It may be a row where `value` is a vector."""
+    shape = (1, written.size) if isinstance(written, Row) else np.shape(value if written is None else written)
+    if shape != np.shape(value):
+        return Symbol("same", value, named(text, np.reshape(value, shape)))
     return Symbol("name", value, text=text)
+
+
+def turned(s: Symbol, across: bool) -> Symbol:
+    """`s`, with a ᵀ if it would be read as a column where a row is needed (`across`), or the other way round.
+
+    NumPy's vectors are neither, and its reshapes between them are not printed.
+    """
+    core = s.core
+    if core.size < 2 or not (_is_column(core) if across else _is_row(core)):
+        return s
+    if core.kind == "T":
+        return Symbol("same", s.value, core.parts[0])
+    return Symbol("same", s.value, Symbol("T", np.reshape(core.value, (1, -1) if across else (-1, 1)), core))
+
+
+def _is_row(s: Symbol) -> bool:
+    return (s.shape == (1, s.size) and s.kind != "array") or _sums_matrix(s, "0")
+
+
+def _is_column(s: Symbol) -> bool:
+    """A part of a matrix, or a list of numbers, is neither a row nor a column: it can be read either way."""
+    if s.ndim != 1:
+        return s.shape == (s.size, 1)
+    if s.kind in ("name", "matmul") or _sums_matrix(s, "1"):
+        return True
+    return any(_is_column(part.core) for part in s.parts if part.ndim == 1)
+
+
+def _sums_matrix(s: Symbol, axis: str) -> bool:
+    return s.kind == "Σ" and s.text == axis and s.parts[0].ndim == 2
+
+
+def aligned(value: Value, parts: Sequence[Symbol]) -> list[Symbol]:
+    """The operands of an elementwise op, each lying as it does in the result: X + bᵀ, and not a row plus a column."""
+    return [
+        turned(part, np.ndim(value) > 1 and part.shape[-1] > 1) if part.size > 1 and is_line(part.shape) else part
+        for part in parts
+    ]
+
+
+def is_line(shape: Shape) -> bool:
+    """Whether this is a vector, a row or a column."""
+    return len(shape) == 1 or (len(shape) == 2 and 1 in shape)
 
 
 def symbol(x: Any) -> Symbol:
@@ -191,6 +239,7 @@ def call(op: Op, value: Value, parts: list[Symbol], options: dict[str, Any]) -> 
     """An op in its own notation, or else by name."""
     if op is set_elements:
         return Symbol("notation", value, *parts, text=f"({{0}} with [{index_text(options['index'])}] = {{1}})")
+    parts = aligned(value, parts) if op.elementwise else parts
     result = Symbol("call" if op.notation is None else "notation", value, *parts, text=op.notation or op.name)
     result.options = _values(options)
     return result
@@ -203,7 +252,8 @@ def combine(kind: str, value: Value, *parts: Symbol, **options: Any) -> Symbol:
         return Symbol("same", value, tidy)
     if all(part.kind == "number" for part in parts) and kind in ("add", "subtract", "multiply", "negative", "invert"):
         return Symbol("number", value)
-    return Symbol(kind, value, *parts, **_values(options))
+    is_elementwise = kind == "where" or getattr(getattr(np, kind, None), "signature", "") is None
+    return Symbol(kind, value, *(aligned(value, parts) if is_elementwise else parts), **_values(options))
 
 
 def _tidied(kind: str, a: Symbol, *rest: Symbol) -> Any:

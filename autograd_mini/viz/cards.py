@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core import Value
-from ..notation import printing
+from ..notation import latex, printing
+from ..notation.numbers import grid
 from ..notation.printing import Formula, join, partial
 from . import look
+from .exits import MOST_NAMED
 from .look import ALARM, FAINT, GRADIENT, GRADIENT_FILL, INK, LARGE, SMALL, VALUE, cell, span, table
 from .picture import Card, Picture, Wire
 
@@ -71,7 +73,10 @@ def _heading(card: Card) -> list[Label]:
     lines += [line(card.contents, FAINT, SMALL)] if card.contents else []
     lines += [line(f"computed from the logits {card.logits}", FAINT, SMALL)] if card.logits else []
     if card.title:
-        return [*lines, line(text if card.formula else f"ends with {text}", size=SMALL + 1)]
+        lines.append(line(text if card.formula else f"ends with {text}", size=SMALL + 1))
+        others = ", ".join(name for name, _ in card.exits[:MOST_NAMED])
+        others += f" and {more:,} more" if (more := len(card.exits[MOST_NAMED:])) else ""
+        return lines + [line(f"also gives {others}", size=SMALL + 1)] * bool(others)
     return [line(text, bold=card.role == "parameter"), *lines]
 
 
@@ -83,11 +88,11 @@ def _numbers(array: Value, name: str, colour: str, with_shape: bool = True) -> L
         parts.append(line(f"‖{name}‖ = {look.number(look.norm(array))}", colour))
         rows = table(part.html for part in parts)
         return Label(cell(rows), max(part.width for part in parts), sum(part.height for part in parts))
-    texts = [[look.number(x) for x in row] for row in np.reshape(array, (len(array), -1))]
-    grid = ["".join(cell(span(f" {text} ", colour), align="right") for text in row) for row in texts]
+    texts = grid(array)
+    cells = ["".join(cell(span(f" {text} ", colour), align="right") for text in row) for row in texts]
     width = sum(max(look.width(f" {text} ") for text in column) + 4 for column in zip(*texts))
     width, height = math.ceil(width), len(texts) * round(1.2 * LARGE + 4)
-    return Label(cell(table(grid, cellpadding=2, width=width, height=height, fixedsize="true")), width, height)
+    return Label(cell(table(cells, cellpadding=2, width=width, height=height, fixedsize="true")), width, height)
 
 
 def _gradient(card: Card, picture: Picture, scale: tuple[float, float] | None) -> list[Label]:
@@ -114,13 +119,15 @@ def _rule(card: Card, picture: Picture) -> list[str]:
     if not uses or any(picture.cards[wire.target].role == "fold" for wire in uses):
         return []
     if len(uses) > 3:
-        return [f"{card.gradient_name} = sum of {len(uses)} shares"]
+        return [f"{card.gradient_name} = sum of {sum(wire.count for wire in uses):,} shares"]
     terms = [share_formula(wire, picture).text for wire in uses]
     return [f"{card.gradient_name} = {terms[0]}", *(f"+ ({t})" if t[0] == "−" else f"+ {t}" for t in terms[1:])]
 
 
 def share_formula(wire: Wire, picture: Picture) -> Formula:
     source, target = picture.cards[wire.source], picture.cards[wire.target]
+    if wire.formula and wire.spread:
+        return join(wire.formula, Formula(" in each element", latex.text(" in each element")))
     return wire.formula or join(printing.name(target.gradient_name), "·", partial(target.name, source.name, wire.side))
 
 

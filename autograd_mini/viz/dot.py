@@ -68,7 +68,7 @@ def _effort(picture: Picture, boxes: list[Label | None]) -> dict[str, str]:
 
 
 def _group(title: str) -> dict[str, str]:
-    label = f"<{look.span(title, look.FAINT, look.SMALL + 2)}>"
+    label = f"<{look.span(title, look.FAINT, rows.TITLE_SIZE)}>"
     return {"label": label, "labelloc": "t", "style": "rounded,filled", "color": "#C5CCD6", "fillcolor": look.GROUP}
 
 
@@ -147,8 +147,9 @@ def _legend(picture: Picture, bars: bool) -> str:
         elif picture.wires:
             notes.append("Forward: follow the grey arrows.  Backward: read the orange from right to left.")
         rules = "".join(wire.formula.text for wire in picture.wires if wire.formula)
-        hints += ["δ = ∇u"] * any(card.gradient_name != f"∇{card.name}" for card in picture.cards if card.gradient_name)
+        hints += [f"δ = ∇{picture.letters.before}"] * any(card.gradient_name.startswith("δ") for card in picture.cards)
         signs = {"⊙": "⊙ element by element", "Σ₀": "Σ₀ sums over rows", "Σ₁": "Σ₁ sums along axis 1"}
+        signs["spread("] = "spread = copy to the full shape"
         hints += [hint for sign, hint in signs.items() if sign in rules]
         hints += ["[…] is 1 if true, else 0"] * any(f" {sign} " in rules for sign in "<>≤≥=≠")
         hints += ["bar = size of the gradient, on a log scale"] * bars

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 
 from ..core import Node
+from ..notation.lettering import letters
 from .folding import Source
 from .look import subscript, visible
 
@@ -20,6 +21,9 @@ class Names:
         self.deltas: dict[int, str] = {}
         self.counts: dict[str, int] = {}
         self.copies: dict[str, int] = {}
+        self.letters = letters()
+        # If the lecturer's v₁ is a layer, ours must not be just any result.
+        self.plain, self.constant = (next(c for c in spare if c not in self.letters) for spare in ("vtsrqp", "ckmngh"))
         self.layers = _layer_numbers(source.x for source in sources)
         for x in [*(source.x for source in sources), *nodes]:  # The user's names first, so that ours make way.
             if name := x.name or variables.get(id(x)):
@@ -44,34 +48,35 @@ class Names:
             unique = name + ("′" * (copies - 1) if copies <= 3 else f"#{copies}")
         self.taken.add(unique)
         self.given[id(x)] = unique
-        if name[0] == "u" and (layer := self._layer(x)) and name == f"u{layer}":
-            self.deltas[id(x)] = f"δ{unique[1:]}"
+        if name.startswith(before := self.letters.before) and (layer := self._layer(x)) and name == before + layer:
+            self.deltas[id(x)] = f"δ{unique.removeprefix(before)}"
 
     def _for_source(self, x: Node, user: Node) -> str:
         if x is self.output:
-            return "y"
+            return self.letters.output
         if not x.requires_grad:
             if is_layer(user) and user.parents[0] is x:
                 return self._numbered("x", bare=True)
-            return self._numbered("d", bare=True) if is_loss(user) else self._numbered("c")
+            return self._numbered(self.letters.target, bare=True) if is_loss(user) else self._numbered(self.constant)
         if not x.path:
-            return self._numbered("v")
+            return self._numbered(self.plain)
         name = {"weight": "W", "bias": "b"}.get(x.path[-1], visible(x.path[-1]).replace(" ", "_"))
-        return name if name[-1:].isdigit() else name + self.layers.get(x.path[:-1], "") or self._numbered("v")
+        return name if name[-1:].isdigit() else name + self.layers.get(x.path[:-1], "") or self._numbered(self.plain)
 
     def _for_result(self, x: Node) -> str:
         if self.layers and (layer := self._layer(x)):
-            return f"u{layer}"
+            return self.letters.before + layer
         if (
             self.layers
             and len(x.parents) == 1
             and (layer := self._layer(x.parents[0]))
             and x.value.shape == x.args[0].shape
         ):
-            return f"z{layer}"
+            return self.letters.after + layer
         if x is self.output:
-            return self._numbered("E" if is_loss(x) else "y" if "y" not in self.taken else "out", bare=True)
-        return self._numbered("v")
+            output = "out" if self.letters.output in self.taken else self.letters.output
+            return self._numbered(self.letters.loss if is_loss(x) else output, bare=True)
+        return self._numbered(self.plain)
 
     def _layer(self, x: Node) -> str:
         """The subscript of the layer whose weighted sum `x` is, if it is one."""

@@ -89,7 +89,7 @@ def _route(last: Trail, reader: Reader, leads_there: set[Node]) -> Route:
         for before, trail in itertools.pairwise(trails):
             shares = reader.local_shares(before.at, before.at.value.dtype.type(1), leads_there)
             factors.append(float(shares[trail.through][1]))
-    return Route(tuple(names), tuple(factors), np.array(last.g)[()], tuple(sides))
+    return Route(tuple(names), tuple(factors), reader.laid(last.at, np.array(last.g)[()]), tuple(sides))
 
 
 def _side(trail: Trail, leads_there: set[Node]) -> str:

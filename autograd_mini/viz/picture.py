@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..core import Value
+from ..notation.lettering import Letters, letters
 from ..notation.printing import Formula
 
 # An array, or None where the kind of card or of picture says so. A type checker cannot follow that.
@@ -34,11 +35,17 @@ class Card:
     marks: list[str] = field(default_factory=list)  # Trouble that starts here in the forward pass...
     backward_marks: list[str] = field(default_factory=list)  # ...and in the backward pass.
     uses: list[Wire] = field(default_factory=list, repr=False)  # In the order of the backward pass.
+    exits: list[tuple[str, Value]] = field(default_factory=list)  # A fold's other results that later cards use.
+
+    @property
+    def times_used(self) -> int:
+        """How often the tape uses this tensor. A fold may use it many times along one wire."""
+        return sum(wire.count for wire in self.uses)
 
 
 @dataclass(eq=False)
 class Wire:
-    """One use of card `source` by card `target`. The value goes along it, and a share of the gradient comes back."""
+    """The use of card `source` by card `target`. The value goes along it, and a share of the gradient comes back."""
 
     number: int
     source: int
@@ -49,6 +56,10 @@ class Wire:
     side: str = ""  # Which use of the source it is, where ∂target/∂source alone could mean several things.
     carries: bool = False  # Whether any gradient comes back.
     blocked: bool = False  # Whether a gradient becomes 0 here.
+    spread: bool = False  # Whether the formula is one number, which each element of the share has.
+    count: int = 0  # How many uses of the source it stands for. 0 if it takes something that the source hides.
+    by_result: bool = True  # Whether all of the share comes through the result that the target shows.
+    through: tuple[str, ...] = ()  # If not, the results of the fold that it comes through, if they are few.
 
 
 @dataclass
@@ -59,6 +70,7 @@ class Picture:
     wires: list[Wire]
     objective: str | None  # What the gradients are of, or None if they are not shown.
     folded: str = ""
+    letters: Letters = field(default_factory=letters)  # As they were when the cards were named.
 
     @property
     def is_scalar(self) -> bool:

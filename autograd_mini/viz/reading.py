@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core import CONSTANT, Node, Pull, Shares, Value, pull_back
 from ..notation import formulas
+from ..notation.numbers import Row
 from ..notation.printing import Formula, printed
 from ..notation.symbols import Symbol, named, symbol
 from ..ops.primitives.indexing import take_elements
@@ -19,9 +20,10 @@ from ..shortcuts.gathering import Totals
 from ..tensor import Tensor
 from ..tensor.backward import seed_for, used_in
 from ..tensor.context import tracing
-from . import folding, look
+from . import folding, look, marks
+from .exits import exits_reached
 from .fusing import Fused
-from .names import Names, likely_parameters
+from .names import Names, is_layer, likely_parameters
 from .picture import Card, Picture, Wire
 from .tidying import TidyTape
 
@@ -66,15 +68,24 @@ class Reader:
         self.card_of: dict[int, int] = {}  # By `id`, for everything on the tape.
         self.wires: list[Wire] = []
         self.wire_at: dict[tuple[int, int, int], Wire] = {}
+        self.carried: dict[Wire, dict[Node, Value]] = {}
+        self.rows = _rows(self.nodes, sources)
+        self.written = {source.x: self.laid(source.x, source.value) for source in sources}
         self.grads: Gradients = {}
         self.probabilities = saturation.probabilities_behind(filter(saturation.is_saturated_log, self.nodes))
         with np.errstate(all="ignore"):
             self._add_cards(None if parameters is None else {t.node for t in parameters})
             self._add_wires()
+            self._add_exits()
             self.picture = Picture(self.cards, self.wires, None, self._folded(size))
             if gradients and output.requires_grad:
                 self._differentiate(grad)
-            self._mark()
+            bypassed = {n for n, x in enumerate(self.subjects) if x in self.probabilities}
+            marks.mark(self.picture, self.carried, bypassed)
+
+    def laid(self, x: Node, array: Value) -> Value:
+        """The value or a gradient of `x`, as it lies on paper."""
+        return array.view(Row) if x in self.rows else array
 
     def _check_keep(self, sources: list[folding.Source]) -> None:
         if not any(self.keep is x for x in (*self.nodes, *(source.x for source in sources))):
@@ -90,7 +101,7 @@ class Reader:
         leaves = {}
         for source in plan.shown:
             name = names.of(source.x)
-            self._add(source.x, "input", name, source.value)
+            self._add(source.x, "input", name, self.written[source.x])
             if source.x.requires_grad:
                 leaves[source.x] = name
                 self.cards[-1].path = source.x.path[:-1]
@@ -155,24 +166,44 @@ class Reader:
             if folding.is_number(x, value, self.names.variables):
                 symbols.append(symbol(value))
             else:
-                symbols.append(named("…" if id(x) in unnamed else self.names.of(x), value))
+                symbols.append(named("…" if id(x) in unnamed else self.names.of(x), value, self.written.get(x)))
         return symbols
 
     def _add_wires(self) -> None:
         for block in reversed(self.plan.blocks):
             target = self.card_of[id(self.nodes[block.start])]
             for node in self.nodes[block.start : block.stop]:
-                for i, x in enumerate(node.parents):
-                    key = self._key(node, target, i, x)
-                    if key is not None and key not in self.wire_at:
+                for i, (x, value) in enumerate(zip(node.parents, node.args)):
+                    if (key := self._key(node, target, i, x)) is None:
+                        continue
+                    if (wire := self.wire_at.get(key)) is None:
                         wire = self.wire_at[key] = Wire(len(self.wires), key[0], target)
                         self.wires.append(wire)
                         self.cards[wire.source].uses.append(wire)
+                    wire.count += x is self.subjects[wire.source]
+                    self.carried.setdefault(wire, {})[x] = value
         if len(self.wires) > MOST_WIRES:
             raise ValueError(
                 f"This picture has {len(self.wires):,} wires, and at most {MOST_WIRES:,} can be laid out. "
                 "Lower max_cards, to fold more of it."
             )
+
+    def _add_exits(self) -> None:
+        """Find the results other than its last that leave a fold, and the shares that come back through them."""
+        for block in self.plan.blocks:
+            records = self.nodes[block.start : block.stop]
+            card = self.cards[self.card_of[id(records[0])]]
+            leaving = {x for wire in card.uses for x in self.carried[wire]}
+            if not (others := [x for x in records[:-1] if x in leaving]):
+                continue
+            card.exits = [(self.names.of(x), x.value) for x in others]
+            reached = exits_reached(records, [*others, records[-1]])
+            for wire in self.wires:
+                if wire.target == card.number and wire.count:
+                    exits = reached[self.subjects[wire.source]]
+                    if exits != frozenset(records[-1:]):
+                        wire.by_result = False
+                        wire.through = tuple(map(self.names.of, sorted(exits or (), key=lambda x: x.order)))
 
     def _key(self, node: Node, target: int, i: int, x: Node) -> tuple[int, int, int] | None:
         """Which wire input `i` of `node` travels along. Several uses share one if it ends in −1 or −2."""
@@ -204,15 +235,15 @@ class Reader:
         self.grads = one_pass.run(self.seed, used=used_in(self.seed, grad), watch=self._watching)
         for card, x in zip(self.cards, self.subjects):
             if x.requires_grad:
-                card.gradient = self.grads[x] if x in self.grads else np.zeros_like(card.value)[()]
+                card.gradient = self.laid(x, self.grads[x] if x in self.grads else np.zeros_like(card.value)[()])
         for start, hidden in self.plan.inside.items():
             leaves = [source.x for source in hidden if source.x in self.grads]
             if len(leaves) <= 3:
                 norms = [(self.names.gradient(x), look.norm(self.grads[x])) for x in leaves]
                 self.cards[self.card_of[id(self.nodes[start])]].hidden_gradients = norms
         for (_, _, i), wire in self.wire_at.items():
-            wire.share = self.shares.pop(wire)
-            if wire.share is not None:
+            if (share := self.shares.pop(wire)) is not None:
+                wire.share = self.laid(self.subjects[wire.source], share)
                 self._add_rule(wire, i)
 
     def _watching(self, pull: Pull) -> Pull:
@@ -250,50 +281,25 @@ class Reader:
 
     def _add_rule(self, wire: Wire, i: int) -> None:
         target, node = self.cards[wire.target], self.subjects[wire.target]
+        uses = self.cards[wire.source].uses
         wire.side = side_of(node, i) if i >= 0 else ""
-        if not wire.side and node is self.output and sum(use.carries for use in self.cards[wire.source].uses) > 1:
+        if not wire.side and node is self.output and sum(use.carries for use in uses if use.count) > 1:
             wire.side = "direct"  # Otherwise this one share would be written just as the whole gradient is.
         if i < 0:
-            if (
-                self.picture.is_scalar
-                and _has_one_exit(target)
-                and target.gradient != 0
-                and np.isfinite(target.gradient)
-            ):
+            if self.picture.is_scalar and wire.by_result and target.gradient != 0 and np.isfinite(target.gradient):
                 wire.local = float(wire.share / target.gradient)
             return
         inputs, out = self._symbols(node), named(target.name, target.value)
         if self.picture.is_scalar:
             one = node.value.dtype.type(1)
             wire.local = float(self.local_shares(node, one)[differentiable_inputs(node).index(i)][1])
-            wire.formula = formulas.backward(node, i, symbol(one), out, inputs, wire.local)
+            rule = formulas.rule_for(node, i, symbol(one), out, inputs, wire.local)
         else:
             is_one = node is self.output and not node.value.ndim and target.gradient == 1
             g = symbol(target.gradient) if is_one else named(target.gradient_name, target.gradient)
-            wire.formula = formulas.backward(node, i, g, out, inputs, wire.share)
-
-    def _mark(self) -> None:
-        """Say where NaN, infinity and zero gradients start, and not wherever they spread to."""
-        faulty = {card: _fault(card.value) for card in self.cards if card.value is not None}
-        given = {(wire.target, faulty.get(self.cards[wire.source])) for wire in self.wires}
-        infected = {target for target, fault in given if fault}
-        for card, fault in faulty.items():
-            if fault and (card.number, fault) not in given and (card.number, "NaN") not in given:
-                card.marks.append(f"{fault} starts here")
-        for wire in self.wires:
-            source, target = self.cards[wire.source], self.cards[wire.target]
-            if self.subjects[wire.source] in self.probabilities:  # The logits do not get their gradient from it.
-                continue
-            if wire.share is None or not np.size(wire.share) or not np.isfinite(target.gradient).all():
-                continue
-            if not np.isfinite(wire.share).all() and wire.target not in infected:
-                mark = f"{source.gradient_name} gets {_fault(wire.share)} here"
-            elif np.any(target.gradient) and not np.any(wire.share) and _has_one_exit(target):
-                wire.blocked, mark = True, f"passes 0 to {source.name}"
-            else:
-                continue
-            if mark not in target.backward_marks and len(target.backward_marks) < 3:
-                target.backward_marks.append(mark)
+            rule = formulas.rule_for(node, i, g, out, inputs, wire.share)
+        if rule is not None:
+            wire.formula, wire.spread = printed(rule), rule.core.size == 1 < rule.size
 
 
 def differentiable_inputs(node: Node) -> list[int]:
@@ -310,13 +316,13 @@ def side_of(node: Node, i: int) -> str:
     return ("left", "right")[i] if len(node.parents) == 2 else f"input {i + 1}"
 
 
-def _has_one_exit(card: Card) -> bool:
-    """Whether all of the gradient enters by the result that the card shows. Only then has a fold one derivative."""
-    return all(use.share is not None for use in card.uses if use.carries)
-
-
-def _fault(array: Value) -> str:
-    return "NaN" if np.isnan(array).any() else "∞" if np.isinf(array).any() else ""
+def _rows(nodes: list[Node], sources: list[folding.Source]) -> set[Node]:
+    """The vectors that only ever meet the rows of a matrix, as a layer's bias does. Any other is a column."""
+    rows = {source.x for source in sources if np.ndim(source.value) == 1} if nodes else set()
+    for node in nodes if rows else ():
+        if node.value.ndim < 2 or not (is_layer(node) or (node.op and node.op.elementwise)):
+            rows.difference_update(node.parents)
+    return rows
 
 
 def _check(output: object, max_cards: object, grad: object) -> None:

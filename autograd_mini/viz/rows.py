@@ -8,11 +8,14 @@ from __future__ import annotations
 import itertools
 from dataclasses import dataclass, field
 
+from . import look
 from .cards import Label
 from .picture import Picture
 
 Point = tuple[float, float]
 GAP, RISE, MARGIN, HEADING = 44, 44, 14, 24
+LANE = 18  # How far above a row the wires of its leaves turn down.
+TITLE_SIZE = look.SMALL + 2
 ASPECT = 2.0
 
 
@@ -22,7 +25,7 @@ class Places:
 
     cards: dict[int, Point] = field(default_factory=dict)
     boxes: dict[int, Point] = field(default_factory=dict)
-    bends: dict[int, list[Point]] = field(default_factory=dict)  # Of the wires that go on to the next row.
+    bends: dict[int, list[Point]] = field(default_factory=dict)  # Of the wires that cannot go straight.
     frames: list[tuple[str, Point, Point]] = field(default_factory=list)  # A group's name, centre and size.
     above: set[int] = field(default_factory=set)  # The leaves that stand above their row.
 
@@ -102,28 +105,36 @@ class Board:
         gaps = [GAP + self.box(n).width * 1.25 for n in column.chain]
         below = sum(cards[n].width for n in column.chain) + sum(gaps[:-1])
         over = sum(cards[n].width + 2 * MARGIN for n in column.above) - 2 * MARGIN
-        width = max(below, over)
+        title = " / ".join(self.picture.cards[column.chain[0]].path)
+        width = max(below, over, look.width(look.visible(title)[: look.LONGEST + 1], TITLE_SIZE))
         x = left + (width - below) / 2
-        gaps[-1] += (width - below) / 2 + MARGIN * bool(self.picture.cards[column.chain[0]].path)
+        gaps[-1] += (width - below) / 2 + MARGIN * bool(title)
         for n, gap in zip(column.chain, gaps):
             places.cards[n] = x + cards[n].width / 2, y
             x += cards[n].width + gap
             if self.box(n).html:
                 places.boxes[self.picture.cards[n].uses[0].number] = x - gap / 2 + 4, y
-        right, x = x, left
+        right, x = x, left + (width - max(below, over)) / 2
         for n in column.above:
-            target = places.cards[self.picture.cards[n].uses[0].target][0]
+            (wire,) = self.picture.cards[n].uses
+            target = places.cards[wire.target][0]
             middle = target if len(column.above) == 1 else x + cards[n].width / 2
+            if len(column.above) == 1:  # A wide leaf over a narrow result must stay in its column.
+                middle = min(max(middle, left + cards[n].width / 2), left + width - cards[n].width / 2)
             places.above.add(n)
             places.cards[n] = middle, shelf - cards[n].height / 2
             x += cards[n].width + 2 * MARGIN
             if self.box(n).html:
-                places.boxes[self.picture.cards[n].uses[0].number] = middle, shelf + rise / 2 + 4
-        if path := self.picture.cards[column.chain[0]].path:
+                places.boxes[wire.number] = middle, shelf + rise / 2
+            # Aimed straight at its result, the wire might cut through the next card. So it aims above the row.
+            fellows = [leaf for leaf in column.above if self.picture.cards[leaf].uses[0].target == wire.target]
+            landing = target + ((fellows.index(n) + 1) / (len(fellows) + 1) - 0.5) * cards[wire.target].width
+            if abs(middle - landing) > 1:
+                stops = [middle, landing] if self.box(n).html else [landing]  # Under the other leaves' boxes.
+                places.bends[wire.number] = [(stop, shelf + rise - LANE) for stop in stops]
+        if title:
             edges = [(places.cards[n], cards[n], side) for n in (*column.chain, *column.above) for side in (-1, 1)]
-            xs = [x + side * (card.width / 2 + MARGIN) for (x, _), card, side in edges]
             ys = [y + side * (card.height / 2 + MARGIN) for (_, y), card, side in edges]
             top, bottom = min(ys) - HEADING, max(ys)
-            centre = (min(xs) + max(xs)) / 2, (top + bottom) / 2
-            places.frames.append((" / ".join(path), centre, (max(xs) - min(xs), bottom - top)))
+            places.frames.append((title, (left + width / 2, (top + bottom) / 2), (width + 2 * MARGIN, bottom - top)))
         return right

@@ -9,9 +9,11 @@ import numpy as np
 
 from ..core import Value
 from ..notation import latex
+from ..notation.numbers import grid
 from ..notation.printing import PRODUCT, Formula, join, name, partial, plain
 from . import look
 from .cards import share_formula
+from .exits import MOST_NAMED
 from .picture import Card, Picture, Wire
 
 
@@ -49,7 +51,7 @@ def numbers(array: Value) -> Formula:
     if not look.is_small(array):
         size, norm = plain(look.shape(np.shape(array))), plain(look.number(look.norm(array)))
         return Formula(text, rf"({size.latex},\ \text{{norm }} {norm.latex})")
-    rows = [" & ".join(plain(look.number(x)).latex for x in row) for row in np.reshape(array, (len(array), -1))]
+    rows = [" & ".join(plain(text).latex for text in row) for row in grid(array)]
     return Formula(text, r"\begin{bmatrix}" + r" \\ ".join(rows) + r"\end{bmatrix}")
 
 
@@ -70,6 +72,10 @@ def gradient_of(card: Card, picture: Picture) -> Formula:
 def forward_step(card: Card) -> Formula:
     how = card.formula or (words(f"({card.title})") if card.title else None)
     line = equation(name(card.name), how, card.worked, numbers(card.value))
+    for other, value in card.exits[:MOST_NAMED]:  # Later lines use them.
+        line = join(line, words(";  also "), name(other), " = ", numbers(value))
+    if more := len(card.exits[MOST_NAMED:]):
+        line = join(line, words(f";  and {more:,} more"))
     if card.role != "parameter" or not card.path or re.fullmatch(r"layer \d+", " / ".join(card.path)):
         return line
     return join(line, words(f"  (in {look.visible(' / '.join(card.path))})"))  # A picture has a box to say so.
@@ -105,13 +111,26 @@ def shares_of(card: Card) -> list[Wire]:
 def _sides(wire: Wire, picture: Picture) -> list[Formula]:
     """One share, from symbols to numbers."""
     source, target = picture.cards[wire.source], picture.cards[wire.target]
-    if wire.local is None:
+    if not wire.by_result:
+        return [_through(wire, target), numbers(wire.share)]
+    if not picture.is_scalar:
         return [share_formula(wire, picture), numbers(wire.share)]
-    g = plain(look.factor(target.gradient))
     sides = [join(gradient_of(target, picture), " × ", partial(target.name, source.name, wire.side))]
+    if wire.local is None:
+        return [*sides, numbers(wire.share)]
+    g = plain(look.factor(target.gradient))
     if wire.formula is not None and wire.formula.text != look.number(wire.local):
         sides.append(join(g, " × ", wire.formula.within(PRODUCT)))
     return [*sides, join(g, " × ", look.factor(wire.local))]
+
+
+def _through(wire: Wire, fold: Card) -> Formula:
+    """A share that comes back through other results of a fold than its last. No one product gives it."""
+    start = "(share through " if wire.count == 1 else f"(shares of {wire.count:,} uses, through "
+    if not wire.through:
+        return join(words(f"{start}the fold that ends with "), name(fold.name), words(")"))
+    links = [start, *[", "] * (len(wire.through) - 2), " and "]
+    return join(*(piece for link, x in zip(links, wire.through) for piece in (words(link), name(x))), words(")"))
 
 
 def _signless(formula: Formula) -> Formula:

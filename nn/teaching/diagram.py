@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -10,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 import autograd_mini as ag
+from autograd_mini.notation.lettering import letters
 
 from ..module import Module, uncompiled
 from .flow import LayerFlow, measure
@@ -18,6 +20,7 @@ look = ag.Drawing.look
 
 MOST_UNITS = 32
 MOST_LAYERS = 10
+LONGEST_SIGN = 12  # In a formula, an activation with a longer name is f.
 SIGNS = {"sigmoid": "σ"}
 OFF_FILL, OFF_WIRE = "#DDE1E7", "#B4BCC8"
 
@@ -102,6 +105,22 @@ def _picked(highlight: Any, layers: list[LayerFlow], max_units: int) -> tuple[in
     )
 
 
+def _index(layer: int, unit: int) -> str:
+    """The layer comes first, since in every other picture z₁ is the whole of layer 1."""
+    return look.subscript(f"{layer},{unit + 1}")
+
+
+def _wrapped(text: str, room: float, size: int) -> list[str]:
+    """Lines no wider than `room`, broken after a space or an underscore where there is one."""
+    lines = [""]
+    for word in re.findall(r"[^ _]*[ _]?", look.visible(text)[: look.LONGEST]):
+        for piece in [word] if look.width(word, size) <= room else word:
+            if lines[-1] and look.width((lines[-1] + piece).rstrip(), size) > room:
+                lines.append("")
+            lines[-1] += piece
+    return [line.rstrip() for line in lines]
+
+
 class Diagram:
     """Everything has a fixed place, in points, with y running down from the middle of the columns."""
 
@@ -109,6 +128,7 @@ class Diagram:
         self, layers: list[LayerFlow], picked: tuple[int, int] | None, target: int | None, max_units: int
     ) -> None:
         self.layers, self.picked, self.target = layers, picked, target
+        self.letters = letters()
         self.values = [layers[0].x[0], *(layer.z[0] for layer in layers)]
         self.graph = look.blank("network", layout="neato", inputscale="72", outputorder="edgesfirst")
         self.columns = [self._column(layer, max_units) for layer in self._shown_layers()]
@@ -165,9 +185,9 @@ class Diagram:
         return layer > 0 and flow.z[0, unit] == flow.slope[0, unit] == flow.delta[0, unit] == 0
 
     def _name(self, layer: int, unit: int) -> str:
-        letter = "x" if layer == 0 else "y" if layer == len(self.layers) else "z"
-        which = f"⁽{look.superscript(layer)}⁾" if letter == "z" and len(self.layers) > 2 else ""
-        return letter + look.subscript(unit + 1) + which
+        if 0 < layer < len(self.layers):
+            return self.letters.after + _index(layer, unit)
+        return (self.letters.output if layer else "x") + look.subscript(unit + 1)
 
     def _lines(self, layer: int, unit: int) -> list[tuple[str, str]]:
         lines = [(self._name(layer, unit), look.INK), (look.number(self.values[layer][unit]), look.VALUE)]
@@ -198,7 +218,8 @@ class Diagram:
         if flow is not None and flow.activation != "identity":
             title += f" ({SIGNS.get(flow.activation, flow.activation)})"
         top = -(self.tallest - 1) / 2 * self.down - self.height / 2 - (86 if self.labelled else 28)
-        self._text(f"title{layer}", x, top, [(title, look.FAINT)])
+        lines = _wrapped(title, self.across - 16, self.size)
+        self._text(f"title{layer}", x, top - 0.6 * self.size * (len(lines) - 1), [(line, look.FAINT) for line in lines])
         inputs = max(104, *(look.width(look.number(value), self.size) + 16 for value in self.values[0][:MOST_UNITS]))
         for row, unit in enumerate(column.units):
             y = (row - (len(column.units) - 1) / 2) * self.down
@@ -266,7 +287,7 @@ class Diagram:
         self.has_targets = bool(d.size == outputs)
         units = [unit for unit in self.columns[-1].units if unit is not None]
         x = (len(self.columns) - 1) * self.across + self.diameter / 2
-        heading = f" E = {name.replace('_', ' ') if name.isidentifier() else 'loss'} "
+        heading = f" {self.letters.loss} = {name.replace('_', ' ') if name.isidentifier() else 'loss'} "
         rows = [(heading, look.INK, look.RESULT), (look.number(error), look.VALUE, look.PAPER)]
         if self.target is not None and not self.has_targets:
             rows.append((f"target: {self._name(last, self.target)}", look.FAINT, look.PAPER))
@@ -274,7 +295,8 @@ class Diagram:
         for unit in units:
             start = f"unit{last}_{unit}"
             if self.has_targets:
-                start, target = f"target{unit}", f"d{look.subscript(unit + 1)} = {look.number(d.flat[unit])} "
+                start = f"target{unit}"
+                target = f"{self.letters.target}{look.subscript(unit + 1)} = {look.number(d.flat[unit])} "
                 place = x + 10 + look.width(target, self.size) / 2, self.places[last, unit][1]
                 self._text(start, *place, [(target, look.INK)])
             self.graph.edge(start, "loss", penwidth="1.2", tailport="e", headport="w", arrowsize="0.7")
@@ -284,9 +306,10 @@ class Diagram:
         if self.picked is None:
             return []
         layer, unit = self.picked
-        flow, name = self.layers[layer - 1], self._name(layer, unit)
+        flow, index = self.layers[layer - 1], _index(layer, unit)
         delta, slope = flow.delta[0, unit], flow.slope[0, unit]
-        plain = [f"δ({name}) = ∂E/∂(weighted sum into {name}) = {look.number(delta)}"]
+        u = self.letters.before + index
+        plain = [f" δ{index} = ∂{self.letters.loss}/∂{u} = {look.number(delta)} "]
         if layer == len(self.layers):
             return plain
         weights, deltas = self.layers[layer].weight[:, unit], self.layers[layer].delta[0]
@@ -294,14 +317,21 @@ class Diagram:
             return plain
         terms = " + ".join(f"{look.factor(w)} × {look.factor(g)}" for w, g in zip(weights, deltas))
         total = f"[{terms}]" if len(weights) <= 3 else look.factor(weights @ deltas)
-        derivative = "1" if flow.activation == "identity" else f"{SIGNS.get(flow.activation, flow.activation)}′(u)"
-        return [f" δ({name}) = (Σ w·δ) × {derivative} = {total} × {look.factor(slope)} ≈ {look.number(delta)} "]
+        sign = SIGNS.get(flow.activation, flow.activation)
+        derivative = "1" if sign == "identity" else f"{sign if len(sign) <= LONGEST_SIGN else 'f'}′({u})"
+        return [f" δ{index} = (Σ w·δ) × {derivative} = {total} × {look.factor(slope)} ≈ {look.number(delta)} "]
 
     def finish(self, which: str) -> str:
-        keys = [("activation", look.VALUE, look.PAPER), ("δ = ∂E/∂(weighted sum u)", look.GRADIENT, look.GRADIENT_FILL)]
-        keys += [("∇ = ∂E/∂w = δ × input", look.GRADIENT, look.GRADIENT_FILL)] * self.labelled
-        keys += [("switched off: f′(u) = 0", look.INK, OFF_FILL)] * any(self._is_off(*unit) for unit in self.places)
+        u, error = self.letters.before, self.letters.loss
+        keys = [("activation", look.VALUE, look.PAPER)]
+        keys += [(f"δ = ∂{error}/∂(weighted sum {u})", look.GRADIENT, look.GRADIENT_FILL)]
+        part = "this layer's share of " * any(layer.shared for layer in self.layers)
+        keys += [(f"∇ = {part}∂{error}/∂w = δ × input", look.GRADIENT, look.GRADIENT_FILL)] * self.labelled
+        keys += [(f"switched off: f′({u}) = 0", look.INK, OFF_FILL)] * any(self._is_off(*unit) for unit in self.places)
         notes = ["thickness = |w|", "dashed = negative w", *["darker = larger |δ|"] * bool(self.shades)]
-        notes += ["d = target" * self.has_targets, which]
-        self.graph.attr(label=look.legend(keys, [";   ".join(filter(None, notes))], self._worked_delta()))
+        hidden = [place for place in self.places if 0 < place[0] < len(self.layers)]
+        names = [f"{self._name(n, j)} = layer {n}, unit {j + 1}" for n, j in hidden[:2][-1:]]
+        names += [f"{self.letters.target} = target" * self.has_targets, which]
+        lines = [";   ".join(filter(None, line)) for line in (names, notes)]
+        self.graph.attr(label=look.legend(keys, filter(None, lines), self._worked_delta()))
         return str(self.graph.source)

@@ -14,7 +14,7 @@ import numpy as np
 import autograd_mini as ag
 from autograd_mini.check.anatomy import source
 from autograd_mini.check.report import listed
-from autograd_mini.core import Node
+from autograd_mini.core import Node, history
 from autograd_mini.tensor.context import transforming
 
 from ..layers import Linear, Sequential
@@ -59,6 +59,7 @@ class LayerFlow:
     activation: str
     in_line: bool  # Whether x comes from the layer before, and from nothing else.
     node: Node  # Of u.
+    shared: bool = False  # Whether the loss also depends on its weights in another way.
 
 
 class Use(NamedTuple):
@@ -124,14 +125,15 @@ def _layers(y: ag.Tensor, error: ag.Tensor) -> list[LayerFlow]:
         return []
     deltas = ag.gradients(error, [record.output for record in records])
     names = _numbered([" / ".join(u.path) or f"layer {i}" for i, (_, _, u) in enumerate(records, 1)])
-    layers = []
+    layers, uses = [], Counter(x for node in history(error.node) for x in node.parents if x.requires_grad)
     for i, ((_, (x, weight, *bias), u), delta) in enumerate(zip(records, deltas)):
         z = records[i + 1].inputs[0] if i + 1 < len(records) else y
         follows = origins(z) == {i} and z.shape == u.shape
         slope = _array(ag.gradients(z, [u], np.ones(z.shape))[0]) if follows else None
         activation = "identity" if z is u else steps.get((id(u), id(z)), "f")
         arrays = _array(weight), _array(bias[0]) if bias else None, _array(x), _array(u), _array(z), _array(delta)
-        layers.append(LayerFlow(names[i], *arrays, slope, activation, origins(x) == {i - 1}, u.node))
+        shared = any(uses[parameter] > 1 for parameter in u.node.parents[1:])
+        layers.append(LayerFlow(names[i], *arrays, slope, activation, origins(x) == {i - 1}, u.node, shared))
     return layers
 
 
@@ -198,7 +200,10 @@ class GradientFlow:
             evidence = f"δ at {self.names[self.start]} is {ratio} times that at {self.names[-1]}. "
         swaps = [swap for name, swap in BETTER.get(self.verdict, {}).items() if name in self.activations]
         unseen = f" The gradient at {listed(self.unseen)} was not measured." if self.unseen else ""
-        return f"{self.verdict}: {evidence}{ADVICE[self.verdict].format(*swaps, '')}{unseen}"
+        advice = ADVICE[self.verdict].format(*swaps, "")
+        if self.verdict == "healthy" and (idle := [name for name, norm in zip(self.names, self.norms) if not norm]):
+            advice = f"But δ is 0 at {listed(idle)}."  # The gradient goes round it, as in a residual network.
+        return f"{self.verdict}: {evidence}{advice}{unseen}"
 
     def __repr__(self) -> str:
         powers = [math.log10(norm) for norm in self.norms if 0 < norm < math.inf]

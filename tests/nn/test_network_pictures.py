@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from viz_readback import nodes, number
+from viz_readback import cards, nodes, number, text_boxes
 
 import autograd_mini as ag
 import nn
@@ -37,7 +37,7 @@ def test_the_diagram_has_the_engines_numbers():
             )
             assert close(shown[f"b{n}_{j}"][1], layer.bias.grad[j])
     assert close(shown["loss"][1], loss.data)
-    (caption,) = [line for line in shown["graph0"] if line.startswith("δ(z₂) = (Σ w·δ) × σ′(u) = ")]
+    (caption,) = [line for line in shown["graph0"] if line.startswith("δ₁,₂ = (Σ w·δ) × σ′(u₁,₂) = ")]
     assert close(caption, traces[0].u.grad[0, 1])
 
 
@@ -45,7 +45,7 @@ def test_wide_layers_and_deep_middles_are_elided():
     model = nn.MLP([784, 128, 10], "relu", seed=0)
     x, labels = batch(784, 1)[0], np.arange(32) % 10
     shown = nodes(nn.draw_network(model, x, labels, nn.softmax_cross_entropy, sample=2, highlight=(1, 50)), "")
-    assert shown["gap0"] == ["⋮", "779 more"] and shown["unit1_49"][0] == "z₅₀" and shown["loss"][2] == "target: y₃"
+    assert shown["gap0"] == ["⋮", "779 more"] and shown["unit1_49"][0] == "z₁,₅₀" and shown["loss"][2] == "target: y₃"
     deep = nodes(nn.draw_network(nn.MLP([2] * 31, seed=0), *batch(2, 2), nn.squared_error, highlight=None), "")
     assert deep["layers3"] == ["…", "23", "more"] and deep["title27"] == ["layer 27 (tanh)"]
 
@@ -64,6 +64,39 @@ def test_labels_leave_room_for_the_wires_and_units_that_are_off_are_grey():
     assert len(places) == 9 and all(np.abs(a - b).max() > 110 for a, b in itertools.combinations(places, 2))
     off = {f"{n}_{j}" for n, trace in enumerate(model.trace(x)[:2], 1) for j in np.flatnonzero(trace.u <= 0)}
     assert off == set(re.findall(r"id=unit(\w+) .*filled,dashed", source)) and "switched off" in source
+
+
+def test_a_name_means_one_thing_in_both_kinds_of_picture():
+    model, x, d = nn.MLP([2, 2, 2, 2], seed=0), [0.8, 0.5], [1, 0]
+    shown = nodes(nn.draw_network(model, x, d, nn.squared_error), "")
+    layers = cards(ag.draw(nn.squared_error(model(x), d)))
+    assert {lines[0] for name, lines in shown.items() if name.startswith("unit")}.isdisjoint(layers)
+    assert shown["unit2_0"][:2] == ["z₂,₁", layers["z₂"][1]]
+    assert any(line.startswith("z₁,₂ = layer 1, unit 2") for line in shown["graph0"])
+
+
+@pytest.mark.parametrize(
+    "name", ["leaky_relu", "my_very_long_scaled_hyperbolic_tangent", "ScaledHyperbolicTangentOfLeCun"]
+)
+@pytest.mark.parametrize("sizes", [[4] * 8, [1, 1, 1]])
+def test_long_activation_names_fit_over_their_columns(name, sizes):
+    f = ag.primitive(np.tanh, lambda g, out, x: g * (1 - out**2), name=name, elementwise=True)
+    model = nn.Sequential(*[part for n in sizes[1:] for part in (nn.Linear(n, n, seed=0), f)])
+    drawing = nn.draw_network(model, np.ones(sizes[0]), np.zeros(sizes[0]), nn.squared_error)
+    titles = [box for title, box in text_boxes(drawing).items() if title.startswith("title")]
+    assert len(titles) == len(sizes) and all(a.right < b.left for a, b in itertools.pairwise(titles))
+    assert name in "".join(nodes(drawing, "title")["title1"])
+
+
+def test_one_share_of_a_shared_weights_gradient_is_called_a_share():
+    cell = nn.Linear(2, 2, seed=0)
+
+    def legend(model, loss=nn.squared_error):
+        return nn.draw_network(model, [1, 2], [0, 1], loss).source
+
+    assert "∇ = ∂E/∂w" in legend(cell)
+    assert "share of ∂E/∂w" in legend(nn.Sequential(cell, ag.tanh, cell))
+    assert "share of ∂E/∂w" in legend(cell, lambda y, d: nn.squared_error(y, d) + nn.l2_penalty(cell, 0.1))
 
 
 def test_a_sequential_with_dropout_and_a_frozen_layer_under_no_grad():
@@ -133,6 +166,17 @@ def test_verdicts(activation, scale, bias, verdict):
     assert flow.verdict == verdict and str(flow).splitlines()[-1].startswith(verdict)
     ax = flow.plot(Figure().subplots())
     assert verdict in ax.get_title() and len(ax.lines[0].get_ydata()) == 7
+
+
+def test_a_layer_that_the_gradient_goes_round_is_named():
+    class Block(Residual):
+        def forward(self, x):
+            return x + self.second(ag.tanh(self.first(x)))
+
+    model = nn.Sequential(nn.Linear(2, 2, seed=0), Block(), nn.Linear(2, 2, seed=2))
+    model[1].second.weight.data *= 0
+    message = nn.gradient_flow(model, *batch(2, 2), nn.squared_error).message
+    assert "δ is 0 at layer 2 / first" in message and "Every layer" not in message
 
 
 def test_the_plot_shows_which_layer_died():

@@ -4,8 +4,11 @@ import math
 import re
 import unicodedata
 import xml.etree.ElementTree as ET
+from typing import NamedTuple
 
 import numpy as np
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import TextToPath
 
 import autograd_mini as ag
 
@@ -45,6 +48,37 @@ def cards(drawing):
     return {lines[0].split(" = ")[0]: lines for lines in nodes(drawing, "card").values()}
 
 
+class Box(NamedTuple):
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+
+def box_around(points):
+    return Box(*np.min(points, axis=0), *np.max(points, axis=0))
+
+
+def outline(group):
+    """The points of the shapes in an SVG group."""
+    shapes = [shape.get("points") or shape.get("d") or "" for shape in group.iter()]
+    return np.array(re.findall(r"(-?[\d.]+),(-?[\d.]+)", " ".join(shapes)), float)
+
+
+def text_boxes(drawing):
+    """The room that the text of each node takes, by its id, measured with the real widths of DejaVu Sans."""
+    boxes = {}
+    for group in ET.fromstring(drawing.svg()).iter(f"{SVG}g"):
+        corners = []
+        for text in group.findall(f"{SVG}text"):
+            x, y, size = (float(text.get(key)) for key in ("x", "y", "font-size"))
+            font = FontProperties(family=["DejaVu Sans"], size=size)
+            corners += [(x, y - size), (x + TextToPath().get_text_width_height_descent(text.text, font, False)[0], y)]
+        if corners:
+            boxes[group.get("id")] = box_around(corners)
+    return boxes
+
+
 def evaluate(formula, names):
     reader = FormulaReader(formula, names)
     value = reader.sum()
@@ -76,11 +110,14 @@ class FormulaReader:
         while True:
             if sign := self.take("·", "⊙", "/"):
                 value = value / self.power() if sign == "/" else value * self.power()
-            elif self.tokens[0] in self.names or self.tokens[0] == "(":
+            elif self.tokens[0] in self.names or self.tokens[0] == "(" or self.is_at_call():
                 right = self.power()
                 value = np.outer(value, right) if value.ndim == 1 and right.shape[:-1] == (1,) else value @ right
             else:
                 return value
+
+    def is_at_call(self):
+        return self.tokens[0].isalpha() and self.tokens[0] not in RELATIONS and self.tokens[1:2] == ["("]
 
     def power(self):
         value = self.atom()
@@ -99,7 +136,7 @@ class FormulaReader:
         if token[0].isdigit():
             return np.float64(number(token))
         if token == "½":
-            return self.atom() / 2
+            return self.power() / 2
         if token == "(":
             return self.closed_by(")")
         if token == "|":

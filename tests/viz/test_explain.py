@@ -106,7 +106,8 @@ def test_digits_reach_every_format_and_no_other_picture(tmp_path):
     y = x / 3
     explanation = ag.explain(y, digits=5)
     picture = explanation.save(tmp_path / "a.dot").read_text(encoding="utf-8")
-    for text in (str(explanation), explanation.latex(), explanation.html(), picture, ag.draw(y, digits=5).source):
+    page = explanation.html().replace(repr(1 / 3), "")  # The quiz holds its answers in full.
+    for text in (str(explanation), explanation.latex(), page, picture, ag.draw(y, digits=5).source):
         assert set(re.findall(r"0\.333+", text)) == {"0.33333"}
     assert set(re.findall(r"0\.333+", ag.draw(y).source)) == {"0.333"}
 

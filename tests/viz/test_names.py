@@ -9,6 +9,7 @@ from viz_readback import SVG, cards, texts
 
 import autograd_mini as ag
 import nn
+from autograd_mini.notation import latex
 
 
 def test_names_come_from_the_tensor_then_the_variable_then_a_number():
@@ -69,12 +70,13 @@ def test_any_name_comes_out_as_typed(names):
     page = explanation.html()
     in_dot = [html.unescape(text).replace("\\\\", "\\").strip() for text in re.findall(">([^<>]+)<", drawing.source)]
     in_svg = texts(ET.fromstring(drawing.svg()))
-    in_page = texts(ET.fromstring(page[page.index("<svg") : page.index("</svg>") + 6]))
+    in_page = [text for svg in re.findall("<svg.*?</svg>", page, re.DOTALL) for text in texts(ET.fromstring(svg))]
     in_latex = [
         from_latex(text) for text in re.findall(r"\\text\{((?:\\text\w+\{\}|\\.|[^{}\\])*)\}", explanation.latex())
     ]
     for name in names:
-        assert all(name in found for found in (in_dot, in_svg, in_page, in_latex, str(explanation)))
+        assert all(name in found for found in (in_dot, in_svg, in_page, str(explanation)))
+        assert name in in_latex or "$" in latex.prose(name).replace(r"\$", "")  # δ and its kin are set as mathematics.
     assert page.count("</script>") == 2 and "<!--" not in page
     assert in_svg.count(names[0]) == 2 and not list(ET.fromstring(drawing.svg()).iter(f"{SVG}a"))
 

@@ -1,0 +1,23 @@
+"""The ways out of a fold. A loop that adds to a loss at each turn has two: the state, and the loss so far."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from ..core import Node
+
+MOST_NAMED = 3
+Exits: TypeAlias = frozenset[Node] | None  # None stands for more than can be named.
+
+
+def exits_reached(records: Sequence[Node], exits: Sequence[Node]) -> dict[Node, Exits]:
+    """For everything that the `records` of a fold use, the `exits` that it leads to inside the fold."""
+    reached: dict[Node, Exits] = {x: frozenset([x]) for x in exits}
+    for node in reversed(records):
+        onward = reached[node]
+        for x in node.parents:
+            known = reached.get(x, onward)
+            both = None if known is None or onward is None else known | onward
+            reached[x] = both if both is not None and len(both) <= MOST_NAMED else None
+    return reached
