@@ -38,7 +38,7 @@ def spell_out_on(stream: object) -> None:
         write(spelt(text, stream.encoding))
         return len(text)
 
-    stream.write = write_spelt  # type: ignore[method-assign, assignment]
+    stream.write = write_spelt  # type: ignore[method-assign]
 
 
 def spelt(text: str, encoding: str) -> str:
@@ -63,6 +63,8 @@ def spelt(text: str, encoding: str) -> str:
 def _spelling(char: str, encoding: str) -> str:
     if _fits(char, encoding):
         return char
+    if char.isspace():
+        return " "
     return SIGNS.get(char) or _word(char) or char.encode("ascii", "backslashreplace").decode()
 
 

@@ -32,6 +32,7 @@ x = ag.Tensor([1.0, 2.0])
 print(ag.explain((x * ag.tanh(x)).sum()))
 print(ag.gradcheck(ag.tanh, 0.5))
 print(nn.gradient_flow(nn.MLP([2, 2, 1], seed=0), [[1.0, 2.0]], [[1.0]], nn.squared_error))
+print(task := nn.exercise([2, 2, 1], seed=1), task.mark(task.answers))
 """
 
 
@@ -133,7 +134,7 @@ def test_with_only_liberation_fonts_the_symbols_are_drawn_from_dejavu(tmp_path, 
 
 def test_graphviz_gets_one_font_and_a_browser_gets_a_choice():
     for drawing in (ag.draw(neuron()), nn.draw_network(nn.MLP([2, 2], seed=0), [1, 2], [0, 1], nn.squared_error)):
-        assert set(re.findall(r'fontname=(?:"([^"]*)"|\w+)', drawing.source)) <= {"DejaVu Sans", ""}
+        assert look.FONT in drawing.source and not re.search('fontname="[^"]*,', drawing.source)
         assert set(re.findall('font-family="([^"]*)"', drawing.svg())) == {"DejaVu Sans,Verdana,sans-serif"}
 
 
