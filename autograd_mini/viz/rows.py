@@ -114,27 +114,34 @@ class Board:
             x += cards[n].width + gap
             if self.box(n).html:
                 places.boxes[self.picture.cards[n].uses[0].number] = x - gap / 2 + 4, y
-        right, x = x, left + (width - max(below, over)) / 2
-        for n in column.above:
-            (wire,) = self.picture.cards[n].uses
-            target = places.cards[wire.target][0]
-            middle = target if len(column.above) == 1 else x + cards[n].width / 2
-            if len(column.above) == 1:  # A wide leaf over a narrow result must stay in its column.
-                middle = min(max(middle, left + cards[n].width / 2), left + width - cards[n].width / 2)
-            places.above.add(n)
-            places.cards[n] = middle, shelf - cards[n].height / 2
-            x += cards[n].width + 2 * MARGIN
-            if self.box(n).html:
-                places.boxes[wire.number] = middle, shelf + rise / 2
-            # Aimed straight at its result, the wire might cut through the next card. So it aims above the row.
-            fellows = [leaf for leaf in column.above if self.picture.cards[leaf].uses[0].target == wire.target]
-            landing = target + ((fellows.index(n) + 1) / (len(fellows) + 1) - 0.5) * cards[wire.target].width
-            if abs(middle - landing) > 1:
-                stops = [middle, landing] if self.box(n).html else [landing]  # Under the other leaves' boxes.
-                places.bends[wire.number] = [(stop, shelf + rise - LANE) for stop in stops]
+        right, x, needed = x, left, over
+        for target, run in itertools.groupby(column.above, lambda n: self.picture.cards[n].uses[0].target):
+            leaves = list(run)
+            span = sum(cards[n].width + 2 * MARGIN for n in leaves)
+            # As near to their result as the leaves on either side allow.
+            x = min(max(x, places.cards[target][0] - span / 2 + MARGIN), left + width - needed)
+            needed -= span
+            for n in leaves:
+                places.above.add(n)
+                places.cards[n] = x + cards[n].width / 2, shelf - cards[n].height / 2
+                if self.box(n).html:
+                    places.boxes[self.picture.cards[n].uses[0].number] = places.cards[n][0], shelf + rise / 2
+                x += cards[n].width + 2 * MARGIN
+            self.bend(leaves, target, shelf + rise - LANE, places)
         if title:
             edges = [(places.cards[n], cards[n], side) for n in (*column.chain, *column.above) for side in (-1, 1)]
             ys = [y + side * (card.height / 2 + MARGIN) for (_, y), card, side in edges]
             top, bottom = min(ys) - HEADING, max(ys)
             places.frames.append((title, (left + width / 2, (top + bottom) / 2), (width + 2 * MARGIN, bottom - top)))
         return right
+
+    def bend(self, leaves: list[int], target: int, lane: float, places: Places) -> None:
+        """Lead wires from the side to a point above their result. Straight, they might cut through the next card."""
+        centre, width = places.cards[target][0], self.cards[target].width
+        for side in (-1, 1):
+            aside = [n for n in leaves[::-side] if side * (places.cards[n][0] - centre) > 0.3 * width]
+            for rank, n in enumerate(aside):
+                x, landing = places.cards[n][0], centre + side * (0.42 - 0.2 * rank) * width
+                if side * (x - landing) > 0:
+                    stops = [x, landing] if self.box(n).html else [landing]  # Under the other leaves' boxes.
+                    places.bends[self.picture.cards[n].uses[0].number] = [(stop, lane) for stop in stops]

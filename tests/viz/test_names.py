@@ -76,7 +76,8 @@ def test_any_name_comes_out_as_typed(names):
     ]
     for name in names:
         assert all(name in found for found in (in_dot, in_svg, in_page, str(explanation)))
-        assert name in in_latex or "$" in latex.prose(name).replace(r"\$", "")  # δ and its kin are set as mathematics.
+        # LaTeX may break a long name across lines, and sets δ and its kin as mathematics.
+        assert name in "".join(in_latex) or "$" in latex.prose(name).replace(r"\$", "")
     assert page.count("</script>") == 2 and "<!--" not in page
     assert in_svg.count(names[0]) == 2 and not list(ET.fromstring(drawing.svg()).iter(f"{SVG}a"))
 
