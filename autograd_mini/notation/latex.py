@@ -19,14 +19,18 @@ _TEXT = str.maketrans(
     }
 )
 _SIGNS = {
-    "−": "-", "×": r"\times", "·": r"\cdot", "⊙": r"\odot", "∇": r"\nabla", "∂": r"\partial", "Σ": r"\Sigma",
+    "−": "-", "×": r"\times", "·": r"\cdot", "⊙": r"\odot", "∇": r"\nabla", "∂": r"\partial",
     "‖": r"\|", "½": r"\tfrac{1}{2}", "≤": r"\le", "≥": r"\ge", "≠": r"\ne", "∞": r"\infty", "…": r"\dots",
     "→": r"\to", "√": r"\surd", "ᵀ": r"^\top", "′": "'", "≈": r"\approx", "\\": r"\backslash", "^": r"\wedge",
-    "~": r"\sim", "Φ": r"\Phi", "Π": r"\Pi", "Δ": r"\Delta", "⊗": r"\otimes",
+    "~": r"\sim", "⊗": r"\otimes", "ŷ": r"\hat{y}",
     **{c: "\\" + c for c in "&%$#_{}"},
 }  # fmt: skip
-_GREEK = "αβγδεζηθικλμνξπρστυφχψω"
-_SIGNS |= {c: "\\" + unicodedata.name(c).split()[-1].lower().replace("lamda", "lambda") for c in _GREEK}
+_GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
+_SIGNS |= {
+    c: "\\" + (str.title if c.isupper() else str.lower)(unicodedata.name(c).split()[-1].replace("LAMDA", "LAMBDA"))
+    for c in _GREEK
+}
+_MATH_ONLY = f"[∇∂⊙∞×−‖≤≥≠≈→…′ᵀŷ{_GREEK}₀-₉⁰¹²³⁴-⁹⁻]+"
 
 
 def text(words: str) -> str:
@@ -34,17 +38,27 @@ def text(words: str) -> str:
 
 
 def prose(words: str) -> str:
-    """A line of our own words, in which the signs that pdfLaTeX has only in mathematics are set as that."""
-    return re.sub(f"[∇Σ{_GREEK}∞×…₀-₉⁰¹²³⁴-⁹]+", lambda signs: f"${mathematics(signs[0])}$", text(words))
+    """Words, in which the signs that pdfLaTeX has only in mathematics are set as that."""
+    return re.sub(_MATH_ONLY, lambda signs: f"${mathematics(signs[0])}$", text(words))
 
 
 def name(words: str) -> str:
-    """A letter, perhaps with a subscript or digits, is set as mathematics, and any other name as text."""
-    if words.startswith("∇") and words[1:]:
-        return rf"\nabla {name(words[1:])}"
+    r"""A letter, perhaps with a subscript, digits or an index, is set as mathematics, and any other name as text.
+
+    >>> print(name("W₁[0, 1]"), name("net₂"), name("a_b"))
+    W_{1}[0, 1] \text{net}_{2} \text{a\_b}
+    """
+    if words[:1] in ("∇", "Σ") and words[1:2].isalpha():
+        return f"{_SIGNS[words[0]]} {name(words[1:])}"
     if re.fullmatch("[A-Za-z][0-9]+", words):  # Not as a subscript: v1 and v₁ may both be in the picture.
         return rf"\mathit{{{words}}}"
-    return mathematics(words) if re.fullmatch(f"[A-Za-z{_GREEK}][₀-₉]*′*|…", words) else text(words)
+    if re.fullmatch(f"[A-Za-zŷ{_GREEK}][₀-₉]*′*|…", words):
+        return mathematics(words)
+    if element := re.fullmatch(r"(.+)(\[[0-9]+(?:, [0-9]+)*\])", words):
+        return name(element[1]) + element[2]
+    if numbered := re.fullmatch("([A-Za-z]+)([₀-₉]+′*)", words):
+        return text(numbered[1]) + mathematics(numbered[2])
+    return prose(words)
 
 
 def operator(words: str) -> str:

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import html
+import math
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..notation import latex
+from ..notation import breaking, latex
 from ..notation.printing import Formula, join, name
 from ..tensor import Tensor
 from ..tensor.variables import callers_variables
-from . import dot, look, page, paths
+from . import dot, look, page, paths, slides, sums
 from .drawing import FORMATS, Drawing, checked_path
+from .elements import ElementReader, element_of
+from .files import write_whole
 from .picture import Picture
 from .reading import Reader
 from .steps import Step, backward_steps, equation, forward_step, gradient_of, numbers, words
@@ -29,9 +33,15 @@ class Explanation:
     """
 
     def __init__(
-        self, picture: Picture, digits: int, wrt: int | None, path_count: int, routes: list[paths.Route]
+        self,
+        picture: Picture,
+        digits: int,
+        wrt: int | None,
+        path_count: int,
+        routes: list[paths.Route],
+        by_sums: bool = False,
     ) -> None:
-        self._digits = digits
+        self._digits, self._by_sums = digits, by_sums
         self._picture, self._wrt, self.path_count, self.paths = picture, wrt, path_count, routes
         wanted = set(range(len(picture.cards))) if wrt is None else {wrt}
         for wire in reversed(picture.wires):
@@ -49,7 +59,8 @@ class Explanation:
     def _written(self) -> list[tuple[str, list[Formula]]]:
         picture, last = self._picture, self._picture.cards[-1]
         start = equation(gradient_of(last, picture), numbers(last.gradient))
-        backward = [Formula(f"{i}. {step.text}", step.latex) for i, step in enumerate(self.steps, 1)]
+        lines: Sequence[Formula | Step] = sums.backward_sums(picture) if self._by_sums else self.steps
+        backward = [Formula(f"{i}. {line.text}", line.latex) for i, line in enumerate(lines, 1)]
         where = "" if picture.is_scalar else f", where ∇ is the gradient of {picture.objective}"
         sections = [
             ("Forward", [forward_step(card) for card in picture.cards if card.value is not None]),
@@ -92,12 +103,17 @@ class Explanation:
     def __repr__(self) -> str:
         return "\n\n".join("\n  ".join([title, *(line.text for line in lines)]) for title, lines in self._sections())
 
-    def latex(self) -> str:
-        """The derivation as an `aligned` block, to put between `$$` or `\\[ \\]`. It needs amsmath."""
-        rows = []
-        for title, lines in self._sections():
-            rows += [f"&{latex.prose(title)}", *(line.latex for line in lines)]
-        return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
+    def latex(self, *, pages: bool = True) -> str:
+        """The derivation in `aligned` blocks, to put between `$$` or `\\[ \\]`. It needs amsmath.
+
+        Long lines are broken. LaTeX ends a page only between displays, so a long derivation closes its display now
+        and then, and opens another. With `pages=False` it is one block, which any mathematical mode takes.
+        """
+        return "\n$$\n$$\n".join(self._displays(breaking.HEIGHT if pages else math.inf))
+
+    def _displays(self, tallest: float = breaking.HEIGHT) -> list[str]:
+        sections = [(latex.prose(title), [line.latex for line in lines]) for title, lines in self._sections()]
+        return breaking.displays(sections, tallest)
 
     def html(self) -> str:
         """One page that steps through both passes, and needs no network."""
@@ -115,12 +131,20 @@ class Explanation:
             case ".txt":
                 text = f"{self}\n"
             case ".tex":
-                text = f"\\[\n{self.latex()}\n\\]\n"
+                text = "".join(f"\\[\n{block}\n\\]\n" for block in self._displays())
             case _:
                 with look.precision(self._digits):
                     return Drawing(dot.source(self._picture)).save(file)
-        file.write_bytes(text.encode())
+        write_whole(file, text)
         return file
+
+    def save_slides(self, folder: str | os.PathLike[str]) -> Path:
+        """Fill a folder with a 16:9 picture for each step, and a Beamer file, `slides.tex`, whose path is returned.
+
+        All text has 14 pt or more, so of a large graph a slide shows only the card at work and its neighbours.
+        """
+        with look.precision(self._digits):
+            return slides.save(self._picture, self.steps, self._ends, folder)
 
     def _repr_latex_(self) -> str:
         return f"$${self.latex()}$$"
@@ -140,8 +164,8 @@ def explain(
 ) -> Explanation:
     """The forward and backward passes behind `t`, in symbols and in numbers. Nothing is changed.
 
-    With `wrt`, only the steps that lead to that tensor, and then each path to it with its share. `grad`,
-    `max_cards` and `digits` are as in `draw`.
+    With `wrt`, only the steps that lead to that tensor, and then each path to it with its share. It may be one
+    element, such as `W[0, 1]`, which is then derived sum by sum. `grad`, `max_cards` and `digits` are as in `draw`.
 
     >>> x = Tensor(3.0)
     >>> y = x**2
@@ -158,7 +182,12 @@ def explain(
             "jit, detached, or computed from constants alone. Compute it again from ag.Tensor inputs."
         )
     with look.precision(digits), np.errstate(all="ignore"):
-        reader = Reader(t, callers_variables(), max_cards, grad=grad, keep=wrt)
+        element = element_of(wrt, t) if wrt is not None and isinstance(t, Tensor) else None
+        keep = wrt if element is None else Tensor.at_node(element.node, element.node.value)
+        reader = Reader(t, callers_variables(), max_cards, grad=grad, keep=keep)
+        if element is not None:
+            picture = ElementReader(reader, element.place, max_cards, seeded=grad is not None).picture
+            return Explanation(picture, digits, 0, *sums.routes(picture), by_sums=True)
         if reader.keep is None:
             return Explanation(reader.picture, digits, None, 0, [])
         return Explanation(reader.picture, digits, reader.card_of[id(reader.keep)], *paths.routes(reader, reader.keep))
