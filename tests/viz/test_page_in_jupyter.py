@@ -50,6 +50,20 @@ def address(browser, tmp_path):
         server.wait(30)
 
 
+def run_cell(page, index):
+    page.locator(".jp-CodeCell .cm-content").nth(index).click()
+    page.keyboard.press("Control+Enter")
+
+
+def wait_for_kernel(page):
+    """Jupyter says "idle" before its kernel is there, and drops a cell that is run then. So run one until it works."""
+    deadline = time.monotonic() + 60
+    while not page.locator(".jp-OutputArea-output").count():
+        assert time.monotonic() < deadline, "the kernel did not answer"
+        run_cell(page, 0)
+        page.wait_for_timeout(500)
+
+
 def test_no_stepper_is_frozen(browser, address, tmp_path):
     cell = (
         "import autograd_mini as ag\n"
@@ -58,13 +72,12 @@ def test_no_stepper_is_frozen(browser, address, tmp_path):
         "y = (x * x).named(f'y{run}')\n"
         "ag.explain(y)"
     )
-    nbformat.write(notebook_of([cell]), tmp_path / "steps.ipynb")
+    nbformat.write(notebook_of(["1", cell]), tmp_path / "steps.ipynb")
     page = browser.new_page(viewport={"width": 1280, "height": 1000})
     page.goto(address)
-    page.wait_for_selector(".jp-Notebook-ExecutionIndicator[data-status=idle]", state="attached", timeout=60_000)
+    wait_for_kernel(page)
     for run in range(1, RUNS + 1):
-        page.click(".jp-CodeCell .cm-content")
-        page.keyboard.press("Control+Enter")
+        run_cell(page, 1)
         frame = page.frame_locator(f".jp-OutputArea iframe[srcdoc*='gradient of y{run},']")
         frame.locator("#title", has_text="Start:").wait_for()
         frame.locator("#last").click()

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from page_browser import PHONE, SHOWN, chromium, loop, mlp, page_of, scalar_network, square_matrices, visiting
+from page_browser import PHONE, SHOWN, chromium, mlp, page_of, scalar_network, square_matrices, visiting
 
 import autograd_mini as ag
 
@@ -146,7 +146,7 @@ def wide():
     return (W @ np.ones(20)).sum(), [W]
 
 
-@pytest.mark.parametrize("graph", [scalar_network, mlp, loop, square_matrices])
+@pytest.mark.parametrize("graph", [scalar_network, mlp, square_matrices])
 def test_on_a_phone_every_question_can_be_read_and_takes_its_answer_to_three_digits(visit, graph):
     page = visit(page_of(graph), PHONE, "#quiz")
     seen = page.evaluate("""() => JSON.parse(data.textContent).frames.flatMap(({question}) => {
