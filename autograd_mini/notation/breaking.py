@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ JOT = 0.3  # Between the rows of `aligned`.
 _INDENT = r"\quad "
 # Where a line may end, best first. In a pair of brackets each is worse than all of these.
 _BEFORE = {"=": 0, "+": 1, "-": 1, r"\to": 1, r"\times": 2, r"\odot": 2, r"\cdot": 2}
-_AFTER = {":": 0, ",": 1, r"\,": 2, "/": 2, r"\quad": 0}
+_AFTER = {":": 0, ",": 1, r"\,": 2, "/": 2, r"\quad": -1}
 _ANYWHERE = 99
 _NOT_OPERANDS = (*_BEFORE, ":", ",", "(", "[", "\\ ", "<", ">", r"\le", r"\ge")
 
@@ -37,15 +38,13 @@ def rows(line: Row, room: float, margin: float) -> list[Row]:
     """One line as rows that are `room` wide in all, of which `margin` is to the left of the `&`."""
     if width(line.left) > margin:
         line = Row("", f"{line.left} {line.right}")
-    first, *rest = _lines(line.right, room - margin)
-    # An equals sign goes under the one above. Without the {}, a + at the start of a row would be set as a sign.
-    return [
-        Row(line.left, first),
-        *(
-            Row("", text if line.left and text[0] == "=" else _INDENT + "{}" * (text[0] in "+-\\") + text)
-            for text in rest
-        ),
-    ]
+    lines = _lines(line.right, room - margin)
+    found = [Row(line.left, lines[0])]
+    for previous, text in itertools.pairwise(lines):
+        if previous.endswith(",") and text[0] == "-":  # In a list it is a sign, and must not look like a subtraction.
+            text = "{-}" + text[1:]
+        found.append(Row("", text if line.left and text[0] == "=" else _INDENT + text))
+    return found
 
 
 def fitted(line: Row, room: float, tallest: float) -> tuple[list[Row], bool]:

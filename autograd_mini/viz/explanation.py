@@ -39,9 +39,11 @@ class Explanation:
         wrt: int | None,
         path_count: int,
         routes: list[paths.Route],
+        *,
         by_sums: bool = False,
+        quiz: bool = False,
     ) -> None:
-        self._digits, self._by_sums = digits, by_sums
+        self._digits, self._by_sums, self._quiz = digits, by_sums, quiz
         self._picture, self._wrt, self.path_count, self.paths = picture, wrt, path_count, routes
         wanted = set(range(len(picture.cards))) if wrt is None else {wrt}
         for wire in reversed(picture.wires):
@@ -120,7 +122,7 @@ class Explanation:
         with look.precision(self._digits):
             ends = [equation(gradient_of(c, self._picture), numbers(c.gradient)).text for c in self._ends[:4]]
             summary = ",   ".join(ends + ["…"] * (len(self._ends) > 4))
-            return page.document(self._picture, self.steps, summary, str(self))
+            return page.document(self._picture, self.steps, summary, str(self), quiz=self._quiz)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the page (`.html`), the derivation (`.txt`, `.tex`) or the picture (as `Drawing.save` does)."""
@@ -160,12 +162,19 @@ class Explanation:
 
 
 def explain(
-    t: Tensor, wrt: Tensor | None = None, *, grad: Any = None, max_cards: int | None = 100, digits: int = 3
+    t: Tensor,
+    wrt: Tensor | None = None,
+    *,
+    grad: Any = None,
+    max_cards: int | None = 100,
+    digits: int = 3,
+    quiz: bool = False,
 ) -> Explanation:
     """The forward and backward passes behind `t`, in symbols and in numbers. Nothing is changed.
 
     With `wrt`, only the steps that lead to that tensor, and then each path to it with its share. It may be one
     element, such as `W[0, 1]`, which is then derived sum by sum. `grad`, `max_cards` and `digits` are as in `draw`.
+    With `quiz`, the page opens with its quiz switched on.
 
     >>> x = Tensor(3.0)
     >>> y = x**2
@@ -187,7 +196,8 @@ def explain(
         reader = Reader(t, callers_variables(), max_cards, grad=grad, keep=keep)
         if element is not None:
             picture = ElementReader(reader, element.place, max_cards, seeded=grad is not None).picture
-            return Explanation(picture, digits, 0, *sums.routes(picture), by_sums=True)
+            return Explanation(picture, digits, 0, *sums.routes(picture), by_sums=True, quiz=quiz)
         if reader.keep is None:
-            return Explanation(reader.picture, digits, None, 0, [])
-        return Explanation(reader.picture, digits, reader.card_of[id(reader.keep)], *paths.routes(reader, reader.keep))
+            return Explanation(reader.picture, digits, None, 0, [], quiz=quiz)
+        count, routes = paths.routes(reader, reader.keep)
+        return Explanation(reader.picture, digits, reader.card_of[id(reader.keep)], count, routes, quiz=quiz)

@@ -118,11 +118,11 @@ def bounds(marks: Iterable[Mark]) -> Box:
     return around(point for mark in marks if isinstance(mark, Shape) for point in mark.points)
 
 
-def moved(marks: Iterable[Mark], start: Point, end: Point, scale: float = 1) -> list[Mark]:
-    """The marks enlarged about `start`, which is then moved to `end`."""
+def moved(marks: Iterable[Mark], start: Point, end: Point, scale: float = 1, squeeze: float = 1) -> list[Mark]:
+    """The marks enlarged about `start`, which is then moved to `end`. `squeeze` brings lines of text closer."""
 
     def move(point: Point) -> Point:
-        return end[0] + scale * (point[0] - start[0]), end[1] + scale * (point[1] - start[1])
+        return end[0] + scale * (point[0] - start[0]), end[1] + squeeze * scale * (point[1] - start[1])
 
     return [
         mark._replace(at=move(mark.at), size=mark.size * scale)

@@ -13,6 +13,7 @@ from .scene import Box, Mark, Part, Point, Shape, Text, around, bounds, moved
 
 SMALLEST = 14  # Points of text.
 ZOOMS = (1.3, 1.1)  # Only a few, so that the view often stays as it was.
+TIGHTEST = 0.72  # The lines of a tall card may come this much closer, and still not touch.
 MARGIN, GAP = 4, 70
 PALE = "#D5DAE2"
 
@@ -95,13 +96,16 @@ class Stage:
     # ---- A close-up
 
     def _close_up(self, state: State, cards: Sequence[int], wires: Sequence[Wire]) -> tuple[list[Mark], set[str]]:
+        wires = [w for k, w in enumerate(wires) if all(w.source != other.source for other in wires[:k])]  # A card once.
         choices = [(cards[:1], wires[:count]) for count in range(min(len(wires), 4), 0, -1)] or [(cards, [])]
         for row, some in [*choices, (cards[-1:], [])]:  # The last of the cards is the one that changes.
             marks = self._gathered(state, row, some)
             box = around(bounds(marks).corners, MARGIN)
-            if (scale := self._scale_for(box)) >= self.least:
+            scale = max(min(self._scale_for(box), ZOOMS[0]), self.least)
+            squeeze = min(self.area.height / (box.height * scale), 1)
+            if squeeze >= (0.99 if some[1:] else TIGHTEST) and box.width * self.least <= self.area.width:
                 shown = {f"card{n}" for n in (*row, *(wire.source for wire in some))}
-                return moved(marks, box.centre, self.area.centre, max(min(scale, ZOOMS[0]), self.least)), shown
+                return moved(marks, box.centre, self.area.centre, scale, squeeze), shown
         name = self.picture.cards[cards[-1]].name[:40]
         raise ValueError(
             f"A slide has no room for the card of {name} in text of {SMALLEST} pt. Use shorter names or fewer digits, "

@@ -133,7 +133,10 @@ class Terms:
             return None
         share = next(share for parent, share in self.reader.local_shares(node, one) if parent is source.node)
         rule = formulas.backward(node, i, symbol(one), out, self._symbols(node), share)
-        return self._indexed(rule, source) if rule and np.ravel(share)[source.place] == local else None
+        arrays = [self.names.of(parent) for parent, value in zip(node.parents, node.args) if np.ndim(value)]
+        if rule is None or np.ravel(share)[source.place] != local or not any(array in rule.text for array in arrays):
+            return None  # A rule with no array in it, such as a mean's 1/n, has no elements to index.
+        return self._indexed(rule, source)
 
     def _indexed(self, formula: Formula, x: Element) -> Formula:
         index = self._index(x)

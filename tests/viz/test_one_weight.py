@@ -172,3 +172,16 @@ def test_what_cannot_be_derived_is_refused():
         ag.explain((normal(500, 2) @ W).sum(), wrt=W[0, 1])
     with np.errstate(all="ignore"), pytest.raises(ValueError, match="cannot be derived sum by sum"):
         ag.explain(ag.sqrt(W - 1).sum(), wrt=W[0, 0])
+
+
+def test_a_rule_is_indexed_only_if_it_is_an_array():
+    W = ag.Tensor([[1.0, 2.0]])
+    assert "∂y/∂W[0, 1] = 0.5\n" in str(ag.explain(W.mean(), wrt=W[0, 1]))
+    assert "∂E/∂W[0, 1] = (W − d)[0, 1] = 2\n" in str(ag.explain(nn.squared_error(W, [[0, 0]]), wrt=W[0, 1]))
+
+
+def test_the_page_can_open_with_its_quiz():
+    W = ag.Tensor([[1.0, 2.0]])
+    for wrt in (None, W, W[0, 1]):
+        assert '"quiz": true' in ag.explain(W.sum(), wrt, quiz=True).html()
+    assert '"quiz": false' in ag.explain(W.sum()).html()

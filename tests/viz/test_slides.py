@@ -58,7 +58,12 @@ def folded():
     return ag.explain(loss, max_cards=12)
 
 
-CASES = [mlp, one_weight, scalars, loop, wide, folded]
+def tall():
+    x = ag.Tensor(np.arange(6.0))
+    return ag.explain((ag.tanh(x) * x + x).sum() / 1e6)
+
+
+CASES = [mlp, one_weight, scalars, loop, wide, tall, folded]
 
 
 @functools.cache
@@ -150,8 +155,13 @@ def test_a_broken_line_loses_nothing_and_keeps_its_numbers_whole():
     line = "= " + " + ".join([r"\left(a - 1.23\times 10^{-7}\right) \times \left(-4.56\right)"] * 9)
     rows = breaking.rows(breaking.Row("y", line), 20, 2)
     assert len(rows) > 4 and all(measuring.width(row.right) <= 18 for row in rows)
-    assert " ".join(row.right.removeprefix(r"\quad {}") for row in rows) == line
-    assert all(row.right.startswith(r"\quad {}+") for row in rows[1:])
+    assert " ".join(row.right.removeprefix(r"\quad ") for row in rows) == line
+    assert all(row.right.startswith(r"\quad +") for row in rows[1:])
+
+
+def test_a_list_is_not_broken_into_a_subtraction():
+    rows = breaking.rows(breaking.Row("y", "= [" + ", ".join(["-1.5"] * 20) + "]"), 20, 2)
+    assert rows[1].right.startswith(r"\quad {-}1.5, ")
 
 
 @pytest.mark.parametrize(
