@@ -40,7 +40,7 @@ def width(text: str, size: float = LARGE) -> float:
     narrow = len(re.findall(r"[ .,:;()\[\]|·ijlftr₀-₉⁰¹²³⁴-⁹ᵀ′]", text))
     wide = len(re.findall(r"[=+−×⊙<>WMmw½…→A-Z]", text))
     square = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
-    return size * (0.65 * len(text) - 0.24 * narrow + 0.22 * wide + 0.4 * square)
+    return size * (0.65 * len(text) - 0.24 * narrow + 0.22 * wide + 0.15 * text.count("W") + 0.4 * square)
 
 
 def span(text: str, colour: str = INK, size: int = LARGE, bold: bool = False) -> str:
