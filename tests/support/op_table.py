@@ -1,7 +1,12 @@
-"""One row for each use of an op: how to call it, on what shapes, and what NumPy or the plain formula gives."""
+"""One row for each use of an op: how to call it, on what shapes, and what NumPy or the plain formula gives.
 
+Each op_rows_*.py beside this file adds more rows. One whose function is not in `ag`, `nn` or NumPy puts it in NAMED.
+"""
+
+import importlib
 import math
 from collections.abc import Callable
+from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -22,7 +27,8 @@ class Row(NamedTuple):
         return [np.asarray(rng.uniform(*self.domain, shape), dtype) for shape in self.shapes]
 
     def ours(self, *inputs):
-        return self.call(getattr(ag, self.name, None) or getattr(nn, self.name, None) or numpy(self.name), *inputs)
+        found = NAMED.get(self.name) or getattr(ag, self.name, None) or getattr(nn, self.name, None)
+        return self.call(found or numpy(self.name), *inputs)
 
     def reference(self, *inputs):
         return self.call(getattr(REFERENCE, self.name, None) or numpy(self.name), *inputs)
@@ -89,6 +95,7 @@ REFERENCE = SimpleNamespace(
 )
 
 ROWS = []
+NAMED = {}  # our function for a row's name; what it must agree with goes in REFERENCE under the same name
 M, V, T, SQUARE = (3, 4), (4,), (2, 3, 4), (2, 3, 3)
 POSITIVE, UNIT = (0.3, 2), (0.1, 0.9)
 
@@ -189,3 +196,6 @@ rows("squared_error cosine_loss cosine_similarity binary_cross_entropy sigmoid_c
 rows("softmax_cross_entropy", M, M, call=lambda f, u, d: f(u, squashed("softmax", d)))
 rows("cross_entropy", M, M, call=lambda f, u, d: f(squashed("softmax", u), squashed("softmax", d)))
 rows("l2_penalty", M, V, call=lambda f, *ws: f(ws, 0.1))
+
+for path in sorted(Path(__file__).parent.glob("op_rows_*.py")):
+    importlib.import_module(path.stem)
