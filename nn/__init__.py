@@ -24,6 +24,10 @@ from .module import Module
 from .optimizers import SGD, Adam, AdamW, Optimizer
 
 if TYPE_CHECKING:
+    from .layers.attention import MultiheadAttention
+    from .layers.embedding import Embedding
+    from .layers.normalisation import BatchNorm1d, BatchNorm2d, LayerNorm
+    from .layers.recurrent import GRU, LSTM, RNN
     from .saving import load, save
     from .teaching.checking import check_backprop
     from .teaching.delta import delta_recursion
@@ -34,7 +38,8 @@ if TYPE_CHECKING:
     from .training.loop import fit
 
 __all__ = [
-    "MLP", "SGD", "Adam", "AdamW", "Dropout", "Exercise", "GradientFlow", "History", "Linear", "Module", "Optimizer",
+    "GRU", "LSTM", "MLP", "RNN", "SGD", "Adam", "AdamW", "BatchNorm1d", "BatchNorm2d", "Dropout", "Embedding",
+    "Exercise", "GradientFlow", "History", "LayerNorm", "Linear", "Module", "MultiheadAttention", "Optimizer",
     "Sequential", "accuracy", "binary_cross_entropy", "check_backprop", "cosine_loss", "cosine_similarity",
     "cross_entropy", "delta_recursion", "draw_network", "exercise", "fit", "gradient_flow", "l2_penalty", "load",
     "save", "sigmoid_cross_entropy", "softmax_cross_entropy", "squared_error",
@@ -42,6 +47,10 @@ __all__ = [
 
 # Loaded on first use, so that importing the package stays quick.
 _FILES = {
+    "layers.attention": ("MultiheadAttention",),
+    "layers.embedding": ("Embedding",),
+    "layers.normalisation": ("BatchNorm1d", "BatchNorm2d", "LayerNorm"),
+    "layers.recurrent": ("GRU", "LSTM", "RNN"),
     "teaching.checking": ("check_backprop",),
     "teaching.delta": ("delta_recursion",),
     "teaching.diagram": ("draw_network",),
