@@ -25,6 +25,8 @@ CLAIMS = {
     "cosine": lambda r: (
         r["cosine loss"][0] > 2 > 100 * abs(r["cosine loss"][1]) and np.allclose(r["squared error"], [1, 0])
     ),
+    "char_lstm": lambda r: r == (True, "vanishing"),
+    "transformer": lambda share: share > 0.95,
     "find_the_bug": lambda r: r == [["sign"], ["derivative_of_wrong_value"], ["updated_weights"], []],
 }
 
