@@ -25,6 +25,7 @@ from .optimizers import SGD, Adam, AdamW, Optimizer
 
 if TYPE_CHECKING:
     from .layers.attention import MultiheadAttention
+    from .layers.convolution import AvgPool2d, Conv1d, Conv2d, Flatten, MaxPool2d
     from .layers.embedding import Embedding
     from .layers.normalisation import BatchNorm1d, BatchNorm2d, LayerNorm
     from .layers.recurrent import GRU, LSTM, RNN
@@ -38,16 +39,17 @@ if TYPE_CHECKING:
     from .training.loop import fit
 
 __all__ = [
-    "GRU", "LSTM", "MLP", "RNN", "SGD", "Adam", "AdamW", "BatchNorm1d", "BatchNorm2d", "Dropout", "Embedding",
-    "Exercise", "GradientFlow", "History", "LayerNorm", "Linear", "Module", "MultiheadAttention", "Optimizer",
-    "Sequential", "accuracy", "binary_cross_entropy", "check_backprop", "cosine_loss", "cosine_similarity",
-    "cross_entropy", "delta_recursion", "draw_network", "exercise", "fit", "gradient_flow", "l2_penalty", "load",
-    "save", "sigmoid_cross_entropy", "softmax_cross_entropy", "squared_error",
+    "GRU", "LSTM", "MLP", "RNN", "SGD", "Adam", "AdamW", "AvgPool2d", "BatchNorm1d", "BatchNorm2d", "Conv1d", "Conv2d",
+    "Dropout", "Embedding", "Exercise", "Flatten", "GradientFlow", "History", "LayerNorm", "Linear", "MaxPool2d",
+    "Module", "MultiheadAttention", "Optimizer", "Sequential", "accuracy", "binary_cross_entropy", "check_backprop",
+    "cosine_loss", "cosine_similarity", "cross_entropy", "delta_recursion", "draw_network", "exercise", "fit",
+    "gradient_flow", "l2_penalty", "load", "save", "sigmoid_cross_entropy", "softmax_cross_entropy", "squared_error",
 ]  # fmt: skip
 
 # Loaded on first use, so that importing the package stays quick.
 _FILES = {
     "layers.attention": ("MultiheadAttention",),
+    "layers.convolution": ("AvgPool2d", "Conv1d", "Conv2d", "Flatten", "MaxPool2d"),
     "layers.embedding": ("Embedding",),
     "layers.normalisation": ("BatchNorm1d", "BatchNorm2d", "LayerNorm"),
     "layers.recurrent": ("GRU", "LSTM", "RNN"),
