@@ -13,6 +13,7 @@ import safetensors.numpy
 from autograd_mini.viz.files import write_whole
 
 from .module import Module, uncompiled
+from .optimizers import Optimizer
 
 # Raise this only for files that an older release would misread, and keep reading every earlier format.
 FORMAT = 1
@@ -20,9 +21,9 @@ FORMAT_KEY = "autograd_mini_format"
 DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4", "I16": "<i2", "I8": "i1", "U8": "u1"}
 
 
-def save(model: Module, path: str | os.PathLike[str]) -> None:
-    """Write the model's weights. If that is interrupted, a file already at `path` stays as it was."""
-    if not isinstance(model := uncompiled(model), Module):
+def save(model: Module | Optimizer, path: str | os.PathLike[str]) -> None:
+    """Write a model's weights, or an optimizer's state. If that is interrupted, a file at `path` stays as it was."""
+    if not isinstance(model := uncompiled(model), Module | Optimizer):
         raise TypeError(f"save takes the model and then the path, but the first was a {type(model).__name__}.")
     if not (folder := Path(path).resolve().parent).is_dir():
         raise FileNotFoundError(f"Cannot save to {path}: the directory {folder} does not exist.")
@@ -30,9 +31,9 @@ def save(model: Module, path: str | os.PathLike[str]) -> None:
     write_whole(path, safetensors.numpy.save(weights, metadata={FORMAT_KEY: str(FORMAT), "format": "pt"}))
 
 
-def load(model: Module, path: str | os.PathLike[str]) -> None:
-    """Give the model the weights in a file, cast to its dtypes: all of them or, if anything is wrong, none."""
-    if not isinstance(model := uncompiled(model), Module):
+def load(model: Module | Optimizer, path: str | os.PathLike[str]) -> None:
+    """Give a model or an optimizer the numbers in a file, cast to its dtypes: all or, if anything is wrong, none."""
+    if not isinstance(model := uncompiled(model), Module | Optimizer):
         raise TypeError(f"load takes the model and then the path, but the first was a {type(model).__name__}.")
     content = Path(path).read_bytes()
     try:

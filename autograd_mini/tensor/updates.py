@@ -11,9 +11,12 @@ from .context import tracing
 from .storage import gradient_at
 from .tensor import Tensor
 
+Rule = Callable[..., Sequence[Value]]
+Writes = list[tuple[Tensor, Value]]
+
 
 def update(
-    rule: Callable[..., Sequence[Value]],
+    rule: Rule,
     groups: Iterable[Sequence[Tensor]],
     *settings: object,
     before: Callable[[list[Tensor]], None] | None = None,
@@ -31,11 +34,35 @@ def update(
     >>> print(w.data)
     0.8
     """
-    real = groups
-    if (trace := tracing()) is not None:
-        real = list(groups)
-        groups = [[trace.stand_in(t) for t in group] for group in real]
-    writes: list[tuple[Tensor, Value]] = []
+    return update_together(((rule, list(groups), settings),), before)
+
+
+def update_together(
+    updates: Sequence[tuple[Rule, Sequence[Sequence[Tensor]], tuple[object, ...]]],
+    before: Callable[[list[Tensor]], None] | None = None,
+) -> int:
+    """Several calls of `update` as one, all or none. Each is a rule, its groups and its settings."""
+    trace = tracing()
+    writes: Writes = []
+    stepped = total = 0
+    for rule, groups, settings in updates:
+        total += len(groups)
+        if trace is not None:
+            groups = [[trace.stand_in(t) for t in group] for group in groups]
+        stepped += _plan(rule, groups, settings, writes)
+    if before is not None and stepped < total:
+        params = [group[0] for _, groups, _ in updates for group in groups]
+        before([p for p in params if gradient_at(p.local().node) is None])
+    try:
+        _write(writes)
+    except KeyboardInterrupt:  # Half a step is worse than a whole one.
+        _write(writes)
+        raise
+    return stepped
+
+
+def _plan(rule: Rule, groups: Sequence[Sequence[Tensor]], settings: tuple[object, ...], writes: Writes) -> int:
+    """Add the new values to `writes`, and return how many parameters have a gradient."""
     stepped = 0
     for group in groups:
         p = group[0]
@@ -70,17 +97,10 @@ def update(
             if value is grad or value.dtype is not t.snapshot.dtype or value.shape != t.snapshot.shape:
                 value = t.like_mine(value, "data")
             writes.append((t, value))
-    if before is not None and stepped < len(real := list(real)):
-        before([group[0] for group in real if gradient_at(group[0].local().node) is None])
-    try:
-        _write(writes)
-    except KeyboardInterrupt:  # Half a step is worse than a whole one.
-        _write(writes)
-        raise
     return stepped
 
 
-def _write(writes: list[tuple[Tensor, Value]]) -> None:
+def _write(writes: Writes) -> None:
     for t, value in writes:
         if t.buffer is None and t.view is None:
             t.snapshot = t.node.value = value
