@@ -89,9 +89,14 @@ def is_built_in(loss: Callable[..., Any]) -> bool:
     return getattr(loss, "__module__", "").partition(".")[0] == "nn"
 
 
+def _takes_one_feature(module: Module) -> bool:
+    is_table = hasattr(module, "num_embeddings")  # Its input is one integer a sample, whatever its weight's shape.
+    return not is_table and getattr(getattr(module, "weight", None), "shape", ())[1:] == (1,)
+
+
 def try_targets(model: Module, loss: Callable[[Any, Any], Any], x: Any, d: Any, batch_size: int) -> None:
     """Let the loss see every target, beside copies of one prediction. It names any row that it will not take."""
-    if x.ndim == 1 and any(getattr(part, "weight", np.empty(())).shape[1:] == (1,) for part in model.modules()[:2]):
+    if x.ndim == 1 and any(map(_takes_one_feature, model.modules()[:2])):
         raise ValueError(f"The inputs have shape {x.shape}. For one feature a sample, pass np.reshape(x, (-1, 1)).")
     if not is_built_in(getattr(loss, "func", loss)):
         return  # The user's own loss may count its calls, and we cannot know what it wants.

@@ -19,8 +19,8 @@ from ..layers import Seed
 from ..losses import l2_penalty
 from ..losses.reduction import SUMMED
 from ..module import Module, uncompiled
-from ..optimizers import Optimizer
-from . import datasets, parameters
+from ..optimizers import Optimizer, clip_grad_norm
+from . import datasets, parameters, rollback
 from .history import History
 
 Loss = Callable[[Any, Any], Any]
@@ -30,7 +30,9 @@ EVALUATION_BATCH = 4096
 STEPS_A_COMPILATION, MOST_WASTED = 200, 5  # Compiling takes about as long as this many eager steps.
 
 
-def _step(rows: Any, *, x: Any, d: Any, model: Module, loss: Loss, optimizer: Optimizer, l2: float | None) -> Any:
+def _step(
+    rows: Any, *, x: Any, d: Any, model: Module, loss: Loss, optimizer: Optimizer, l2: float | None, clip: float | None
+) -> Any:
     optimizer.zero_grad()
     start = next(clock)
     y, targets = model(x[rows]), d[rows]
@@ -41,6 +43,8 @@ def _step(rows: Any, *, x: Any, d: Any, model: Module, loss: Loss, optimizer: Op
         datasets.refuse_broadcast(y, targets, error)
     parameters.refuse_left_out(y, error, start, model, loss, optimizer)
     (error if l2 is None else error + l2_penalty(model, l2)).backward()
+    if clip is not None:
+        clip_grad_norm(optimizer.params, clip)
     optimizer.step()
     # An epoch's loss is the mean of these, weighted by their rows. For a sum, that must come to the sum over all rows.
     return error.item() * (len(x) / len(rows) if error.node.options.get("n") is SUMMED else 1)
@@ -131,6 +135,7 @@ def fit(
     epochs: int = 1,
     batch_size: int | None = 32,
     l2: float = 0,
+    max_grad_norm: float | None = None,
     shuffle: bool = True,
     validation: tuple[Any, Any] | None = None,
     on_epoch: Callable[[History], Any] | None = None,
@@ -142,8 +147,8 @@ def fit(
     It gives the numbers of the hand-written loop: in each epoch, take `default_rng(seed).permutation(N)` in
     batches, the last of which may be short, and for each do `zero_grad`, `backward` and `step`. A `batch_size`
     of None is the whole set, which is not shuffled if the model has code of yours.
-    The default optimizer is Adam. `on_epoch(history)` may set the optimizer's `.lr`,
-    or return True to stop.
+    The default optimizer is Adam. With `max_grad_norm`, `clip_grad_norm` runs before each step.
+    `on_epoch(history)` may set the optimizer's `.lr` or its `param_groups`, or return True to stop.
 
     >>> import nn
     >>> model = nn.MLP([2, 8, 2], seed=0)
@@ -153,19 +158,20 @@ def fit(
     1.0
     """
     model, loss = uncompiled(model), uncompiled(loss)
-    _check_settings(model, loss, epochs, batch_size, l2)
+    _check_settings(model, loss, epochs, batch_size, l2, max_grad_norm)
     if optimizer is not None and not isinstance(optimizer, Optimizer):
         raise TypeError(f"Make the optimizer first, as in nn.Adam(model.parameters(), lr=0.01). Got {optimizer!r}.")
     if validation is not None:
         datasets.check_columns((x, d), _pair(validation))
     x, d = datasets.checked(x, d, "training")
     held_out = None if validation is None else datasets.checked(*_pair(validation), "validation")
-    with _in_modes(model, False):
+    with _in_modes(model, False), rollback.state_kept(model):
         for data in filter(None, [(x, d), held_out]):
             datasets.try_targets(model, loss, *data, batch_size or len(data[0]))
     optimizer = parameters.optimizer_for(model, optimizer)
     shared = {"x": x, "d": d, "model": model, "loss": loss, "optimizer": optimizer, "l2": float(l2) or None}
-    trainer = Trainer(min(batch_size or len(x), len(x)), batch_size is None, **shared)
+    clip = None if max_grad_norm is None else float(max_grad_norm)
+    trainer = Trainer(min(batch_size or len(x), len(x)), batch_size is None, clip=clip, **shared)
     history, rng = History(), np.random.default_rng(seed)
     # A model of the user's that takes the whole set may depend on the order of its rows, as a graph network does.
     shuffle = shuffle and (batch_size is not None or _is_built_in(model))
@@ -184,7 +190,7 @@ def fit(
             orders = np.tile(np.arange(len(x)), (count, 1))
             if model.training:  # Else `on_epoch` has called eval() for its own sake.
                 resting = [module for module in model.modules() if not module.training]
-            with _kept_finite(optimizer), _in_modes(model, True, resting):
+            with rollback.kept_finite(model, optimizer), _in_modes(model, True, resting):
                 history.loss += trainer.epochs(rng.permuted(orders, axis=1) if shuffle else orders)
             if held_out is not None:
                 history.val_loss.append(trainer.evaluate(*held_out))
@@ -195,7 +201,7 @@ def fit(
     return history
 
 
-def _check_settings(model: Any, loss: Any, epochs: Any, batch_size: Any, l2: float) -> None:
+def _check_settings(model: Any, loss: Any, epochs: Any, batch_size: Any, l2: float, max_grad_norm: Any) -> None:
     if not isinstance(model, Module):
         raise TypeError(f"fit takes an nn.Module, not {type(model).__name__}.")
     if not callable(loss):
@@ -205,6 +211,8 @@ def _check_settings(model: Any, loss: Any, epochs: Any, batch_size: Any, l2: flo
             raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
     if not 0 <= l2 < np.inf:
         raise ValueError(f"l2 must be 0 or more, not {l2}.")
+    if max_grad_norm is not None and (isinstance(max_grad_norm, bool) or not max_grad_norm > 0):
+        raise ValueError(f"max_grad_norm must be a number above 0, or None for no clipping, not {max_grad_norm}.")
 
 
 def _pair(validation: Any) -> tuple[Any, Any]:
@@ -231,25 +239,6 @@ def _in_modes(model: Module, training: bool, but: Sequence[Module] = ()) -> Iter
     finally:
         for module, mode in zip(others, before):
             module.training = mode
-
-
-@contextmanager
-def _kept_finite(optimizer: Optimizer) -> Iterator[None]:
-    """A step refuses NaN, but it can still overflow. Then go back to the weights that we had before."""
-    tensors = [t for group in optimizer.groups for t in group]
-    saved = [t.data.copy() for t in tensors]
-    advice = "Training diverged, and the model has finite weights from an earlier step. Lower the learning rate"
-    try:
-        yield
-    except FloatingPointError as error:
-        raise FloatingPointError(f"{advice}, or scale the inputs. {error}") from None
-    finally:
-        overflowed = not all(np.isfinite(p.data).all() for p in optimizer.params)
-        if overflowed:
-            for t, value in zip(tensors, saved):
-                t.data = value
-    if overflowed:
-        raise FloatingPointError(f"{advice}, or scale the inputs.")
 
 
 @contextmanager
