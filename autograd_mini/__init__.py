@@ -6,13 +6,14 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
-from . import ops
+from . import ops, special, stats
 from .jit import JitError, scan
 from .notation.lettering import set_letters
 from .notation.spelling import spell_out_on
 from .ops import *  # noqa: F403
 from .ops.definition import Primitive as Op
 from .ops.definition import primitive
+from .ops.flattening import flatten
 from .ops.values import violated
 from .safety import memory
 from .shortcuts.allocator import make_malloc_reuse_large_blocks
@@ -61,6 +62,7 @@ __all__ = [
     "draw",
     "elementwise_grad",
     "explain",
+    "flatten",
     "grad",
     "gradcheck",
     "gradients",
@@ -74,6 +76,8 @@ __all__ = [
     "scan",
     "scope",
     "set_letters",
+    "special",
+    "stats",
     "tape",
     "update",
     "value_and_grad",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
 
@@ -12,8 +13,30 @@ P = ParamSpec("P")
 F = TypeVar("F")
 T = TypeVar("T", bound=Variable)
 
-# By NumPy's function, or by a ufunc and the name of one of its methods.
-OURS: dict[Hashable, Callable[..., Any]] = {}
+# By the name of a ufunc in `scipy.special`. We cannot name the ufunc itself without importing SciPy.
+SPECIAL: dict[str, Callable[..., Any]] = {}
+
+
+class Registry(dict[Hashable, Callable[..., Any]]):
+    """By NumPy's function, or by a ufunc and the name of one of its methods. SciPy's are added as they are met."""
+
+    def __missing__(self, function: Hashable) -> Callable[..., Any]:
+        name = getattr(function, "__name__", "")
+        if name not in SPECIAL or getattr(sys.modules.get("scipy.special"), name, None) is not function:
+            raise KeyError(function)
+        return self.setdefault(function, SPECIAL[name])
+
+    def get(self, function: Hashable, default: Any = None, /) -> Any:
+        try:
+            return self[function]
+        except KeyError:
+            return default
+
+    def __contains__(self, function: object) -> bool:
+        return self.get(function) is not None
+
+
+OURS = Registry()
 
 
 def implements(*numpy_functions: Hashable) -> Callable[[F], F]:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ...core import Value
-from ..definition import Primitive, primitive
+from ..definition import BUILT_IN, Primitive, primitive
 from ..registry import binary, implements
 from ..values import value_of
 from .selection import where
 from .shapes import asarray
+from .sparse import is_sparse, sparse_product
 
 
 def swapped(x: Value) -> Value:
@@ -39,15 +40,20 @@ def as_rows(x: Value) -> Value:
     return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
-matmul = primitive(
-    operator.matmul,
-    _matmul_left,
-    _matmul_right,
-    name="matmul",
-    product="a b",
-    style="spelt out",
-    doc="a @ b: the product of matrices, of stacks of them, or of a matrix and a vector.",
-)
+class Matmul(Primitive):
+    """A sparse matrix cannot be an input on the tape, so a product with one is another op."""
+
+    if not TYPE_CHECKING:
+
+        def __call__(self, /, *inputs, **options):
+            if len(inputs) == 2 and (is_sparse(inputs[0]) or is_sparse(inputs[1])):
+                return sparse_product(*inputs, **options)
+            return Primitive.__call__(self, *inputs, **options)
+
+
+matmul = Matmul("matmul", operator.matmul, (_matmul_left, _matmul_right), product="a b", style="spelt out")
+matmul.__doc__ = "a @ b: the product of matrices, of stacks of them, or of a matrix and a vector. One may be sparse."
+BUILT_IN.append(matmul)
 implements(np.matmul, np.linalg.matmul)(matmul)
 
 
