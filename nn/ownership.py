@@ -106,6 +106,12 @@ def reset_those_that_left(model: object, own: Sequence[ag.Tensor]) -> None:
                     p.grad = None
 
 
+def running_state(model: Any) -> list[ag.Tensor]:
+    """A model's tensors that `forward` may change, such as running means. Frozen weights are not among them."""
+    constants = [t for t in model._leaves().values() if not t.requires_grad and t.op is None]
+    return [t for t in constants if not getattr(t, "is_weight", False)]
+
+
 def refuse_hidden(modules: Sequence[Any], own: Sequence[ag.Tensor]) -> None:
     """Raise if one of a model's modules holds a leaf that is not among the model's `own`, since it has no key."""
     seen = {id(x) for x in (*modules, *own)}

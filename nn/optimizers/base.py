@@ -127,7 +127,8 @@ class Optimizer:
                     f"{type(self).__name__} has a rule of its own, so its groups can differ in lr, but not in {name}. "
                     "Make an optimizer for each group."
                 )
-        vars(part).update({name: value for name, value in new.items() if name in changes})
+        for name in new.keys() & changes.keys():
+            setattr(part, name, new[name])
         if notes:
             part._notes = tuple((dict(part._notes) | notes).items())
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import autograd_mini as ag
+from autograd_mini.tensor.context import tracing
 from autograd_mini.tensor.storage import gradient_at
 
 from . import settings
@@ -28,7 +29,7 @@ class SGD(Optimizer):
 
     momentum: float
     weight_decay: float
-    nesterov = False
+    nesterov: bool
 
     def __init__(
         self,
@@ -42,6 +43,9 @@ class SGD(Optimizer):
     ) -> None:
         _take(self, others, momentum=momentum, weight_decay=weight_decay, nesterov=nesterov)
         super().__init__(params, lr)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"nesterov": False} | state)  # A pickle from an earlier release lacks it.
 
     def _settings(self) -> dict[str, Any]:
         return {"momentum": self.momentum, "weight_decay": self.weight_decay, "nesterov": self.nesterov}
@@ -68,8 +72,8 @@ class Adaptive(Optimizer):
     """An optimizer that divides by the root of squared gradients. One infinite square would spoil it for good."""
 
     def step(self) -> None:
-        for p in self.params:
-            if (grad := gradient_at(p.local().node)) is not None and _is_too_large(grad):
+        for p in self.params if tracing() is None else [p.local() for p in self.params]:
+            if (grad := gradient_at(p.node)) is not None and _is_too_large(grad):
                 raise FloatingPointError(
                     f"The gradient of a parameter of shape {p.shape} reaches {np.abs(grad).max():.3g}. "
                     f"{type(self).__name__} needs its square, which {p.dtype} cannot hold, so nothing was changed. "

@@ -91,7 +91,7 @@ def _numbers(part: Any) -> dict[str, Any]:
 
 
 def _tensors(optimizer: Any) -> dict[str, ag.Tensor]:
-    found = {}
+    found: dict[str, ag.Tensor] = {}
     groups = [(optimizer._ruler(part), group[1:]) for part in _parts(optimizer) for group in part.groups]
     for i, (ruler, tensors) in enumerate(groups):
         names = ruler._state_names()

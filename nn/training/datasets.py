@@ -10,6 +10,7 @@ import numpy as np
 import autograd_mini as ag
 from autograd_mini.core import history
 
+from ..layers.embedding import Embedding
 from ..losses.targets import as_target, plain
 from ..module import Module
 
@@ -90,7 +91,7 @@ def is_built_in(loss: Callable[..., Any]) -> bool:
 
 
 def _takes_one_feature(module: Module) -> bool:
-    is_table = hasattr(module, "num_embeddings")  # Its input is one integer a sample, whatever its weight's shape.
+    is_table = isinstance(module, Embedding)  # Its input is one integer a sample, whatever its weight's shape.
     return not is_table and getattr(getattr(module, "weight", None), "shape", ())[1:] == (1,)
 
 

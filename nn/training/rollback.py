@@ -12,6 +12,7 @@ import autograd_mini as ag
 
 from ..module import Module
 from ..optimizers import Optimizer
+from ..ownership import running_state
 
 ADVICE = (
     "Training diverged, and the model has finite weights from an earlier step. Lower the learning rate, or scale the "
@@ -49,9 +50,7 @@ def kept_finite(model: Module, optimizer: Optimizer) -> Iterator[None]:
 
 
 def _state_of(model: Module) -> dict[ag.Tensor, Any]:
-    """The values that `forward` may change, such as running means. Frozen weights are not among them."""
-    constants = [t for t in model._leaves().values() if not t.requires_grad and t.op is None]
-    return {t: _value(t) for t in constants if not getattr(t, "is_weight", False)}
+    return {t: _value(t) for t in running_state(model)}
 
 
 def _value(t: ag.Tensor) -> Any:
