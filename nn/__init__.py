@@ -21,7 +21,7 @@ from .losses import (
 )
 from .mlp import MLP
 from .module import Module
-from .optimizers import SGD, Adam, AdamW, Optimizer
+from .optimizers import SGD, Adagrad, Adam, AdamW, Optimizer, RMSprop, clip_grad_norm
 
 if TYPE_CHECKING:
     from .layers.attention import MultiheadAttention
@@ -39,11 +39,12 @@ if TYPE_CHECKING:
     from .training.loop import fit
 
 __all__ = [
-    "GRU", "LSTM", "MLP", "RNN", "SGD", "Adam", "AdamW", "AvgPool2d", "BatchNorm1d", "BatchNorm2d", "Conv1d", "Conv2d",
-    "Dropout", "Embedding", "Exercise", "Flatten", "GradientFlow", "History", "LayerNorm", "Linear", "MaxPool2d",
-    "Module", "MultiheadAttention", "Optimizer", "Sequential", "accuracy", "binary_cross_entropy", "check_backprop",
-    "cosine_loss", "cosine_similarity", "cross_entropy", "delta_recursion", "draw_network", "exercise", "fit",
-    "gradient_flow", "l2_penalty", "load", "save", "sigmoid_cross_entropy", "softmax_cross_entropy", "squared_error",
+    "GRU", "LSTM", "MLP", "RNN", "SGD", "Adagrad", "Adam", "AdamW", "AvgPool2d", "BatchNorm1d", "BatchNorm2d", "Conv1d",
+    "Conv2d", "Dropout", "Embedding", "Exercise", "Flatten", "GradientFlow", "History", "LayerNorm", "Linear",
+    "MaxPool2d", "Module", "MultiheadAttention", "Optimizer", "RMSprop", "Sequential", "accuracy",
+    "binary_cross_entropy", "check_backprop", "clip_grad_norm", "cosine_loss", "cosine_similarity", "cross_entropy",
+    "delta_recursion", "draw_network", "exercise", "fit", "gradient_flow", "l2_penalty", "load", "save",
+    "sigmoid_cross_entropy", "softmax_cross_entropy", "squared_error",
 ]  # fmt: skip
 
 # Loaded on first use, so that importing the package stays quick.
