@@ -38,7 +38,7 @@ def test_every_op_has_a_row():
     reached = set()
     for row in ROWS:
         xs = [ag.Tensor(x) for x in row.inputs()]
-        y = scalar(row)(xs)
+        y = scalar(row)(xs) + sum(x.sum() for x in xs)  # An op such as copysign is flat in one input.
         reached |= {record.output.node.op for t in (y, *ag.gradients(y, xs)) for record in ag.tape(t)}
     x = ag.Tensor([[40.0, 0.0]])
     for y in [  # These appear only at an extreme. tests/safety has their numbers.

@@ -16,7 +16,8 @@ def beside_scipy(module, names, *shapes, **options):
     for name in (f"{module}.{name}" for name in names.split()):
         theirs = attrgetter(name)(scipy)
         NAMED[name] = theirs if isinstance(theirs, np.ufunc) else attrgetter(name)(ag)
-        setattr(REFERENCE, name, theirs)
+        # By name, since jit looks into all of REFERENCE, and cannot see into one of SciPy's distributions.
+        setattr(REFERENCE, name, lambda *args, name=name, **options: attrgetter(name)(scipy)(*args, **options))
         rows(name, *shapes, **options)
 
 

@@ -276,14 +276,30 @@ ive: Primitive = _bessel(
 )
 kve: Primitive = _bessel("kve", "eˣ Kᵥ(x)", lambda out, v, x: out - (kve(v - 1.0, x) + kve(v + 1.0, x)) / 2)
 j0: Primitive = _special("j0", "J₀(x)", lambda g, out, x: -g * j1(x))
-j1: Primitive = _special("j1", "J₁(x)", lambda g, out, x: g * ((j0(x) - jv(2.0, x)) / 2))
+j1: Primitive = _special("j1", "J₁(x)", lambda g, out, x: g * _j1_slope(x))
 y0: Primitive = _special("y0", "Y₀(x)", lambda g, out, x: -g * y1(x))
 y1: Primitive = _special("y1", "Y₁(x)", lambda g, out, x: g * (y0(x) - out / x))
 i0: Primitive = _special("i0", "I₀(x)", lambda g, out, x: g * i1(x))
-i1: Primitive = _special("i1", "I₁(x)", lambda g, out, x: g * ((i0(x) + iv(2.0, x)) / 2))
+i1: Primitive = _special("i1", "I₁(x)", lambda g, out, x: g * _i1_slope(x))
 k0: Primitive = _special("k0", "K₀(x)", lambda g, out, x: -g * k1(x))
 k1: Primitive = _special("k1", "K₁(x)", lambda g, out, x: -g * (k0(x) + out / x))
 i0e = _special("i0e", "exp(−|x|) I₀(x)", lambda g, out, x: g * (i1e(x) - np.sign(x) * out), kink=lambda x: x == 0)
-i1e: Primitive = _special(
-    "i1e", "exp(−|x|) I₁(x)", lambda g, out, x: g * ((i0e(x) + ive(2.0, x)) / 2 - np.sign(x) * out)
+i1e: Primitive = _special("i1e", "exp(−|x|) I₁(x)", lambda g, out, x: g * (_i1e_slope(x) - np.sign(x) * out))
+
+
+def _order_one_slope(zero: str, one: str, notation: str, rule: Rule) -> Primitive:
+    """f₁′ = f₀ − f₁ / x, which is several times as quick as (f₀ ± f₂) / 2. It has a rule of its own for x = 0."""
+
+    def forward(x: Value) -> Value:
+        is_tiny = np.abs(x) < 1e-18
+        ratio = _scipy(one)(x) / np.where(is_tiny, 1.0, x)
+        return _scipy(zero)(x) - np.where(is_tiny, 0.5, ratio)
+
+    return primitive(forward, rule, name=f"{one}_slope", elementwise=True, notation=notation)
+
+
+_j1_slope: Primitive = _order_one_slope("j0", "j1", "j1′({0})", lambda g, out, x: g * ((jv(3.0, x) - 3 * j1(x)) / 4))
+_i1_slope: Primitive = _order_one_slope("i0", "i1", "i1′({0})", lambda g, out, x: g * ((iv(3.0, x) + 3 * i1(x)) / 4))
+_i1e_slope: Primitive = _order_one_slope(
+    "i0e", "i1e", "exp(−|{0}|) i1′({0})", lambda g, out, x: g * ((ive(3.0, x) + 3 * i1e(x)) / 4 - np.sign(x) * out)
 )
