@@ -109,7 +109,7 @@ def test_value_and_gradient(name, run):
         (lambda x: nn.softmax_cross_entropy(x, [2]), [[1, 2]], ValueError, "from 0 to 1"),
         (lambda x: nn.squared_error(x, np.ones((0, 2))), np.ones((0, 2)), ValueError, "empty"),
         (lambda x: x + math.exp(x), 1, TypeError, r"ag.exp.*\.item\(\)"),
-        (lambda x: np.linalg.pinv(x), [[1]], TypeError, "no derivative rule"),
+        (lambda x: np.linalg.eigvals(x), [[1]], TypeError, "no derivative rule"),
         (lambda x: x + np.ones(3), [1, 2], ValueError, r"shapes \(2,\) and \(3,\)"),
         (lambda x: x * 2, [1, 2], ValueError, r"scalar.*\.sum\(\)"),
         (lambda x: x.sum().__setitem__(..., 1), [1, 2], TypeError, r"scalar.*`t = v`"),

@@ -14,6 +14,7 @@ from . import arithmetic, reductions
 from .reductions import axes_of, kept
 from .selection import at_tip, where
 from .shapes import asarray, reshape
+from .spectra import singular_values
 
 
 def length(x: Value, axis: Axis, keepdims: bool, p: float = 2) -> Value:
@@ -46,7 +47,7 @@ _norm = primitive(
 @implements(np.linalg.norm)
 @differentiable
 def norm(x: Value, ord: float | str | None = None, axis: Axis = None, keepdims: bool = False) -> Value:
-    """√Σx², or another of NumPy's norms: any `ord` for vectors, and "fro", ±1 or ±inf for matrices.
+    """√Σx², or another of NumPy's norms: any `ord` for vectors, and "fro", "nuc", ±1, ±2 or ±inf for matrices.
 
     The gradient at 0 is 0.
 
@@ -59,11 +60,16 @@ def norm(x: Value, ord: float | str | None = None, axis: Axis = None, keepdims: 
         return _norm(x, axis=axis, keepdims=keepdims, p=2)
     if len(axes) == 1 and not isinstance(ord, str):
         return _vector_norm(x, axis=axis, keepdims=keepdims, ord=ord)
-    if len(axes) != 2 or ord not in (1, -1, np.inf, -np.inf):
+    if len(axes) != 2 or ord not in (1, -1, 2, -2, "nuc", np.inf, -np.inf):
         raise ValueError(
             f"norm has no rule for ord={ord!r} over {len(axes)} axes. It takes a number for one axis, and 'fro', "
-            "±1 or ±inf for two. For the length of all the elements as one vector, leave ord out."
+            "'nuc', ±1, ±2 or ±inf for two. For the length of all the elements as one vector, leave ord out."
         )
+    if ord in (2, -2, "nuc"):
+        last = (*(i for i in range(x.ndim) if i not in axes), *axes)
+        s = singular_values(real(x) if last == tuple(range(x.ndim)) else real(x).transpose(last))
+        size: Value = reductions.sum(s, -1) if ord == "nuc" or not s.shape[-1] else s[..., 0 if ord == 2 else -1][()]
+        return reshape(size, [1 if i in axes else n for i, n in enumerate(x.shape)]) if keepdims else size
     summed, compared = axes if ord in (1, -1) else axes[::-1]
     sums = reductions.sum(arithmetic.abs(real(x)), summed, keepdims=True)
     result = (reductions.max if ord in (1, np.inf) else reductions.min)(sums, compared, keepdims=True)
