@@ -5,6 +5,7 @@
 """
 
 from . import linalg
+from .composed import elementary, grids, ranks  # noqa: F401  (They register under NumPy's names only.)
 from .composed.assembly import (
     append,
     array_split,
@@ -25,7 +26,9 @@ from .composed.assembly import (
     vstack,
 )
 from .composed.axes import atleast_1d, atleast_2d, expand_dims, matrix_transpose, moveaxis, ravel, squeeze, swapaxes
+from .composed.missing import nanmean, nansum
 from .composed.picking import flip, sort, take, take_along_axis
+from .composed.polynomials import polyval
 from .composed.products import (
     convolve,
     cross,
@@ -42,7 +45,7 @@ from .composed.products import (
     vdot,
     vecdot,
 )
-from .composed.statistics import average, cov, diff, interp, median, nanmean, nansum, polyval, ptp, trapezoid
+from .composed.statistics import average, cov, diff, interp, median, ptp, trapezoid
 from .linalg import cholesky, det, dot, inv, linear, matmul, matrix_power, multi_dot, norm, slogdet, solve
 from .primitives.activations import elu, gelu, leaky_relu, log_sigmoid, relu, sigmoid, silu, softplus, tanh
 from .primitives.arithmetic import (

@@ -14,12 +14,23 @@ from .. import ops
 from ..core import Value
 from ..ops.primitives.indexing import Index, add_at, frozen, is_view, set_at, set_elements, take_elements
 from ..ops.values import Axis, Data, Window, example_of, value_of
-from . import writes
+from . import keywords, protocols, writes
 from .operators import binary, in_place
 from .recording import Recorded
 from .storage import NO_OPTIONS, View
 
 T = TypeVar("T", bound=Recorded)
+
+
+def _as_numpy(function: Any, x: T, *args: Any, **options: Any) -> T:
+    """A method that takes all the arguments of NumPy's function of the same name."""
+    return protocols.call(function, (x, *args), options)  # type: ignore[no-any-return]
+
+
+def _reduce(function: Any, op: Any, x: T, axis: Axis, args: tuple[Any, ...], options: dict[str, Any]) -> T:
+    if args or (options and options.keys() != {"keepdims"}):
+        return _as_numpy(function, x, axis, *args, **options)
+    return op(x, axis, **options)  # type: ignore[no-any-return]
 
 
 class Methods(Recorded):
@@ -92,14 +103,17 @@ class Methods(Recorded):
     def round(self, decimals: int = 0) -> Any:
         return np.round(value_of(self), decimals)
 
-    def any(self, axis: Axis = None, *, keepdims: bool = False) -> Any:
-        return value_of(self).any(axis=axis, keepdims=keepdims)
+    def any(self, axis: Axis = None, **options: Any) -> Any:
+        return value_of(self).any(axis=axis, **options)
 
-    def all(self, axis: Axis = None, *, keepdims: bool = False) -> Any:
-        return value_of(self).all(axis=axis, keepdims=keepdims)
+    def all(self, axis: Axis = None, **options: Any) -> Any:
+        return value_of(self).all(axis=axis, **options)
 
-    def argsort(self, axis: int | None = -1) -> Any:
-        return np.argsort(value_of(self), axis=axis, kind="stable")
+    def argsort(self, axis: int | None = -1, kind: Any = None, **options: Any) -> Any:
+        return np.argsort(value_of(self), axis=axis, kind=kind or (None if options else "stable"), **options)
+
+    def nonzero(self) -> Any:
+        return np.nonzero(value_of(self))
 
     def __lt__(self, other: Data) -> Any:
         return np.less(value_of(self), value_of(other))
@@ -119,11 +133,11 @@ class Methods(Recorded):
     def __ne__(self, other: object) -> Any:
         return value_of(self) != value_of(other)
 
-    def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Any:
-        return value_of(self).argmax(axis=axis, keepdims=keepdims)
+    def argmax(self, axis: int | None = None, **options: Any) -> Any:
+        return value_of(self).argmax(axis=axis, **options)
 
-    def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> Any:
-        return value_of(self).argmin(axis=axis, keepdims=keepdims)
+    def argmin(self, axis: int | None = None, **options: Any) -> Any:
+        return value_of(self).argmin(axis=axis, **options)
 
     # ---- As Python's numbers
 
@@ -160,6 +174,10 @@ class Methods(Recorded):
     def mT(self) -> Self:
         return ops.matrix_transpose(self)
 
+    @property
+    def real(self) -> Self:
+        return self
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("A scalar tensor has no length, and cannot be iterated over.")
@@ -184,8 +202,8 @@ class Methods(Recorded):
             part.view.root = self
         return part
 
-    def reshape(self, *shape: Any, order: Literal["C", "F"] = "C") -> Self:
-        return ops.reshape(self, shape[0] if len(shape) == 1 else shape, order)
+    def reshape(self, *shape: Any, order: Literal["C", "F"] = "C", copy: bool | None = None) -> Self:
+        return ops.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
     def ravel(self, order: Literal["C", "F"] = "C") -> Self:
         return ops.ravel(self, order)
@@ -203,8 +221,8 @@ class Methods(Recorded):
     def repeat(self, repeats: Any, axis: int | None = None) -> Self:
         return ops.repeat(self, repeats, axis)
 
-    def take(self, indices: Any, axis: int | None = None) -> Self:
-        return ops.take(self, indices, axis)
+    def take(self, indices: Any, axis: int | None = None, *args: Any, **options: Any) -> Self:
+        return _as_numpy(np.take, self, indices, axis, *args, **options)
 
     def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Self:
         return ops.diagonal(self, offset, axis1, axis2)
@@ -220,52 +238,57 @@ class Methods(Recorded):
             )
         return ops.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
-    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Self:
+    def astype(self, dtype: DTypeLike, *, copy: bool = True, **options: Any) -> Self:
+        if options:
+            return keywords.honour("astype", np.astype, ops.astype, (self, dtype), options | {"copy": copy})  # type: ignore[no-any-return]
         return ops.astype(self, dtype, copy=copy)
 
     # ---- Ops as methods
 
-    def sum(self, axis: Axis = None, *, keepdims: bool = False) -> Self:
-        return ops.sum(self, axis, keepdims=keepdims)
+    def sum(self, axis: Axis = None, *args: Any, **options: Any) -> Self:
+        return _reduce(np.sum, ops.sum, self, axis, args, options)
 
-    def mean(self, axis: Axis = None, *, keepdims: bool = False) -> Self:
-        return ops.mean(self, axis, keepdims=keepdims)
+    def mean(self, axis: Axis = None, *args: Any, **options: Any) -> Self:
+        return _reduce(np.mean, ops.mean, self, axis, args, options)
 
-    def max(self, axis: Axis = None, *, keepdims: bool = False) -> Self:
-        return ops.max(self, axis, keepdims=keepdims)
+    def max(self, axis: Axis = None, *args: Any, **options: Any) -> Self:
+        return _reduce(np.max, ops.max, self, axis, args, options)
 
-    def min(self, axis: Axis = None, *, keepdims: bool = False) -> Self:
-        return ops.min(self, axis, keepdims=keepdims)
+    def min(self, axis: Axis = None, *args: Any, **options: Any) -> Self:
+        return _reduce(np.min, ops.min, self, axis, args, options)
 
-    def prod(self, axis: Axis = None, *, keepdims: bool = False) -> Self:
-        return ops.prod(self, axis, keepdims=keepdims)
+    def prod(self, axis: Axis = None, *args: Any, **options: Any) -> Self:
+        return _reduce(np.prod, ops.prod, self, axis, args, options)
 
     def logsumexp(self, axis: Axis = None, *, keepdims: bool = False) -> Self:
         return ops.logsumexp(self, axis, keepdims=keepdims)
 
-    def var(self, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Self:
-        return ops.var(self, axis, ddof=ddof, keepdims=keepdims)
+    def var(self, axis: Axis = None, *args: Any, **options: Any) -> Self:
+        return _as_numpy(np.var, self, axis, *args, **options)
 
-    def std(self, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Self:
-        return ops.std(self, axis, ddof=ddof, keepdims=keepdims)
+    def std(self, axis: Axis = None, *args: Any, **options: Any) -> Self:
+        return _as_numpy(np.std, self, axis, *args, **options)
 
-    def cumsum(self, axis: int | None = None) -> Self:
-        return ops.cumsum(self, axis)
+    def cumsum(self, axis: int | None = None, *args: Any, **options: Any) -> Self:
+        return _as_numpy(np.cumsum, self, axis, *args, **options)
 
-    def cumprod(self, axis: int | None = None) -> Self:
-        return ops.cumprod(self, axis)
+    def cumprod(self, axis: int | None = None, *args: Any, **options: Any) -> Self:
+        return _as_numpy(np.cumprod, self, axis, *args, **options)
 
     def norm(self, ord: float | str | None = None, axis: Axis = None, keepdims: bool = False) -> Self:
         return ops.norm(self, ord, axis, keepdims)
 
-    def trace(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Self:
-        return ops.trace(self, offset, axis1, axis2)
+    def trace(self, offset: int = 0, axis1: int = 0, axis2: int = 1, *args: Any, **options: Any) -> Self:
+        return _as_numpy(np.trace, self, offset, axis1, axis2, *args, **options)
 
-    def clip(self, min: Data | None = None, max: Data | None = None) -> Self:
-        return ops.clip(self, min, max)
+    def clip(self, min: Data | None = None, max: Data | None = None, *args: Any, **options: Any) -> Self:
+        return _as_numpy(np.clip, self, min, max, *args, **options)
 
-    def dot(self, other: Data) -> Self:
-        return ops.dot(self, other)
+    def dot(self, other: Data, out: Any = None) -> Self:
+        return ops.dot(self, other) if out is None else _as_numpy(np.dot, self, other, out=out)
+
+    def conj(self) -> Self:
+        return self
 
     def exp(self) -> Self:
         return ops.exp(self)

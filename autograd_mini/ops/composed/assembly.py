@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,12 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ...core import Value
 from ..primitives.indexing import along, getitem
-from ..primitives.shapes import asarray, astype, broadcast_to, concatenate, copy, in_memory_order, reshape
+from ..primitives.shapes import asarray, astype, broadcast_to, concatenate, copy, in_memory_order, reshape, stack
+from ..refusal import Refusal
 from ..registry import binary, differentiable, implements, splitting
+from ..trees import leaves
 from ..values import Variable, Window, example_of, value_of
-from .axes import atleast_1d, atleast_2d
+from .axes import atleast_1d, atleast_2d, moveaxis
 from .picking import take
 
 Sections = int | Sequence[int] | np.ndarray[Any, Any]
@@ -158,9 +160,58 @@ def delete(x: Value, obj: Any, axis: int | None = None) -> Value:
     return in_memory_order(take(x, np.delete(np.arange(x.shape[axis]), obj), axis), _if_by_columns(x))
 
 
+def _places(x: Value) -> Value:
+    """The flat position of each element. What NumPy does to these, `take` can then do to `x`."""
+    return np.arange(x.size).reshape(x.shape)
+
+
+@implements(np.insert)
+def _insert(x: Value, obj: Any, values: Value, axis: int | None = None) -> Value:
+    x = asarray(x)
+    values = astype(values, x.dtype)
+    return take(append(x, values), np.insert(_places(x), obj, x.size + _places(values), axis))
+
+
+@implements(np.resize)
+def _resize(x: Value, new_shape: Any) -> Value:
+    return take(x, np.resize(_places(x), new_shape)) if x.size else np.zeros(new_shape, x.dtype)
+
+
+@implements(np.block)
+def _block(blocks: Any) -> Value:
+    def depth_of(part: Any) -> int:
+        if isinstance(part, tuple):
+            raise TypeError("block takes nested lists, not tuples.")
+        depths = {1 + depth_of(item) for item in part} if isinstance(part, list) else {0}
+        if len(depths) != 1:
+            raise ValueError("block needs lists that are not empty, and all nested to the same depth.")
+        return depths.pop()
+
+    def joined(part: Any, depth: int) -> Value:
+        if depth:
+            return concatenate([joined(item, depth - 1) for item in part], -depth)
+        return reshape(part, (1,) * (ndim - np.ndim(part)) + np.shape(part))  # type: ignore[no-any-return]
+
+    depth = depth_of(blocks)
+    ndim = max(depth, *map(np.ndim, leaves(blocks)))
+    return joined(blocks, depth) if depth else copy(blocks)
+
+
+@implements(np.apply_along_axis)
+def _apply_along_axis(function: Callable[..., Value], axis: int, x: Value, *args: Any, **options: Any) -> Value:
+    axis = normalize_axis_index(axis, x.ndim)
+    lines = moveaxis(x, axis, -1)
+    results = stack([function(lines[i], *args, **options) for i in np.ndindex(lines.shape[:-1])])
+    new = range(results.ndim - 1)
+    results = reshape(results, lines.shape[:-1] + results.shape[1:])
+    return moveaxis(results, [x.ndim - 1 + i for i in new], [axis + i for i in new])
+
+
 @implements(np.pad)
 @differentiable
-def pad(x: Value, pad_width: Any, mode: str = "constant", *, constant_values: Value | float = 0) -> Value:
+def pad(
+    x: Value, pad_width: Any, mode: str = "constant", *, constant_values: Value | float = 0, reflect_type: str = "even"
+) -> Value:
     """Add elements before and after each axis. The modes are constant, edge, reflect, symmetric and wrap.
 
     >>> pad([1.0, 2.0], (1, 2))
@@ -168,6 +219,10 @@ def pad(x: Value, pad_width: Any, mode: str = "constant", *, constant_values: Va
     """
     if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
         raise ValueError(f"pad has no rule for mode={mode!r}. Use constant, edge, reflect, symmetric or wrap.")
+    if reflect_type != "even":
+        raise Refusal(
+            "pad", f"reflect_type={reflect_type!r}", "Write 2 * pad(x, n, 'edge') - pad(x, n, mode) for a vector."
+        )
     x = asarray(x)
     widths = np.broadcast_to(pad_width, (x.ndim, 2))
     if widths.dtype.kind not in "iu" or (widths < 0).any():
@@ -196,7 +251,7 @@ def sliding_window_view(
 ) -> Value:
     """Every window of a given shape, along new last axes. With `einsum`, this makes a convolution."""
     x = asarray(x)
-    places = np.arange(x.size).reshape(x.shape)
+    places = _places(x)
     return read_only(getitem(reshape(x, -1), np.lib.stride_tricks.sliding_window_view(places, window_shape, axis)), x)  # type: ignore[no-any-return]
 
 
@@ -209,20 +264,6 @@ def read_only(part: Any, x: object) -> Any:
 def _broadcast_arrays(*xs: Value) -> tuple[Value, ...]:
     shape = np.broadcast_shapes(*map(np.shape, xs))
     return tuple(asarray(x) if np.shape(x) == shape else broadcast_to(x, shape) for x in xs)
-
-
-@implements(np.meshgrid)
-def _meshgrid(*xs: Value, indexing: Any = "xy", sparse: bool = False) -> tuple[Value, ...]:
-    grids = np.meshgrid(*(np.arange(np.size(x)) for x in xs), indexing=indexing, sparse=sparse)
-    return tuple(take(x, grid) for x, grid in zip(xs, grids))
-
-
-@implements(np.linspace)
-def _linspace(start: Value, stop: Value, num: int = 50, endpoint: bool = True) -> Value:
-    start, stop = (x if isinstance(x, float | int) else asarray(x) for x in (start, stop))
-    span = stop - start
-    steps = np.linspace(0, 1, num, endpoint, dtype=span.dtype).reshape((-1,) + (1,) * span.ndim)
-    return start + steps * span  # type: ignore[no-any-return]
 
 
 @implements(np.full_like)

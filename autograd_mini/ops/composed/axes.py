@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -73,7 +73,6 @@ def moveaxis(x: Value, source: int | Sequence[int], destination: int | Sequence[
     return x if axes == sorted(axes) else transpose(x, axes)
 
 
-@implements(np.atleast_1d)
 @differentiable
 def atleast_1d(x: Value) -> Value:
     """A scalar as shape (1,), and anything else as it is."""
@@ -81,9 +80,29 @@ def atleast_1d(x: Value) -> Value:
     return x if x.ndim else reshape(x, 1)
 
 
-@implements(np.atleast_2d)
 @differentiable
 def atleast_2d(x: Value) -> Value:
     """A scalar or a vector as one row, and anything else as it is."""
     x = asarray(x)
     return x if x.ndim > 1 else reshape(x, (1, x.size))
+
+
+def _atleast_3d(x: Value) -> Value:
+    x = atleast_2d(x)
+    return x if x.ndim > 2 else x[..., None]
+
+
+def _for_each(function: Callable[[Value], Value]) -> Callable[..., Any]:
+    return lambda *xs: function(xs[0]) if len(xs) == 1 else tuple(map(function, xs))
+
+
+implements(np.atleast_1d)(_for_each(atleast_1d))
+implements(np.atleast_2d)(_for_each(atleast_2d))
+implements(np.atleast_3d)(_for_each(_atleast_3d))
+
+
+@implements(np.rollaxis)
+def _rollaxis(x: Value, axis: int, start: int = 0) -> Value:
+    axis = normalize_axis_index(axis, x.ndim)
+    before = start if start == x.ndim else normalize_axis_index(start, x.ndim)
+    return moveaxis(x, axis, before - (axis < before))

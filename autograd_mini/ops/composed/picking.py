@@ -11,6 +11,7 @@ from ...core import Value
 from ..primitives.indexing import along, frozen, getitem, take_elements
 from ..primitives.shapes import asarray, in_memory_order, reshape
 from ..registry import differentiable, implements
+from .axes import swapaxes
 
 
 @implements(np.take)
@@ -57,6 +58,23 @@ def flip(x: Value, axis: int | tuple[int, ...] | None = None) -> Value:
 
 implements(np.flipud)(lambda x: flip(x, 0))
 implements(np.fliplr)(lambda x: flip(x, 1))
+
+
+@implements(np.rot90)
+def _rot90(x: Value, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Value:
+    rows, columns = normalize_axis_tuple(axes, x.ndim)
+    turned = flip(x, ((), (columns,), (rows, columns), (rows,))[k % 4])
+    return swapaxes(turned, rows, columns) if k % 2 else turned
+
+
+@implements(np.compress)
+def _compress(condition: Any, x: Value, axis: int | None = None) -> Value:
+    if np.ndim(condition) != 1:
+        raise ValueError(f"compress takes a vector as its condition, not shape {np.shape(condition)}.")
+    return take(x, np.flatnonzero(condition), axis)
+
+
+implements(np.extract)(lambda condition, x: take(x, np.flatnonzero(condition)))
 
 
 @implements(np.sort)

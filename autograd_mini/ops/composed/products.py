@@ -139,7 +139,17 @@ def einsum(subscripts: str, /, *operands: Any, optimize: object = True) -> Any:
     return result[()] if isinstance(result, np.ndarray) else result
 
 
-implements(np.einsum)(einsum)
+@implements(np.einsum)
+def _numpy_einsum(*operands: Any, optimize: object = True) -> Any:
+    """NumPy also takes each operand followed by a list of numbers for its axes, and last those of the result."""
+    if isinstance(operands[0], str):
+        return einsum(*operands)
+
+    def spelt(axes: Any) -> str:
+        return "".join("..." if i is ... else (string.ascii_uppercase + string.ascii_lowercase)[i] for i in axes)
+
+    result = f"->{spelt(operands[-1])}" if len(operands) % 2 else ""
+    return einsum(",".join(map(spelt, operands[1::2])) + result, *operands[:-1:2])
 
 
 @implements(np.tensordot, np.linalg.tensordot)
@@ -199,12 +209,14 @@ def kron(a: Value, b: Value) -> Value:
 
 @implements(np.cross, np.linalg.cross)
 @binary
-def cross(a: Value, b: Value, *, axis: int = -1) -> Value:
-    """The cross product of vectors of length 3."""
-    a, b = moveaxis(a, axis, -1), moveaxis(b, axis, -1)
+def cross(a: Value, b: Value, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> Value:
+    """The cross product of vectors of length 3. They lie along `axis`, or a, b and the result each have their own."""
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    a, b = moveaxis(a, axisa, -1), moveaxis(b, axisb, -1)
     if a.shape[-1] != 3 or b.shape[-1] != 3:
         raise ValueError(f"cross needs vectors of length 3, not {a.shape[-1]} and {b.shape[-1]}.")
-    return stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))], axis)  # type: ignore[no-any-return]
+    return stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))], axisc)  # type: ignore[no-any-return]
 
 
 @implements(np.convolve)
@@ -217,6 +229,18 @@ def convolve(a: Value, v: Value, mode: str = "full") -> Value:
     if mode not in widths or a.ndim != 1 or v.ndim != 1:
         raise ValueError(f"convolve takes two vectors and the mode full, same or valid, not {mode!r} on {a.shape}.")
     return matmul(sliding_window_view(pad(a, widths[mode]), n), v[::-1])
+
+
+@implements(np.correlate)
+def _correlate(a: Value, v: Value, mode: str = "valid") -> Value:
+    a, v = asarray(a), asarray(v)
+    # NumPy slides the shorter along the longer, which decides the middle that "same" keeps.
+    return convolve(a, v[::-1], mode) if len(a) >= len(v) else convolve(v, a[::-1], mode)[::-1]
+
+
+if hasattr(np, "matvec"):  # NumPy 2.2 added them.
+    implements(np.matvec)(lambda a, v: matmul(a, asarray(v)[..., None])[..., 0])
+    implements(np.vecmat)(lambda v, a: matmul(asarray(v)[..., None, :], a)[..., 0, :])
 
 
 def _diagonal_places(rows: int, columns: int, offset: int) -> tuple[Any, Any]:
@@ -252,6 +276,17 @@ def diag(x: Value, k: int = 0) -> Value:
         raise ValueError(f"diag takes a vector or a matrix, not shape {x.shape}. For a stack, use diagonal.")
     n = len(x) + abs(k)
     return diagonal(x, k) if x.ndim == 2 else scatter_add(x, indices=(_diagonal_places(n, n, k),), shape=(n, n))
+
+
+implements(np.diagflat)(lambda x, k=0: diag(reshape(x, -1), k))
+
+
+@implements(np.fill_diagonal)
+def _fill_diagonal(x: Value, values: Any) -> None:
+    if x.ndim < 2 or (x.ndim > 2 and len(set(x.shape)) > 1):
+        raise ValueError(f"fill_diagonal takes a matrix, or an array with all axes of one length, not shape {x.shape}.")
+    i, values = np.arange(min(x.shape)), reshape(values, -1)
+    x[(i,) * x.ndim] = values[i % values.size]
 
 
 @implements(np.tril)

@@ -8,18 +8,17 @@ import numpy as np
 
 from ...core import Value
 from ..primitives import reductions
-from ..primitives.indexing import along, getitem
+from ..primitives.indexing import along, frozen, getitem, scatter_add
 from ..primitives.reductions import axes_of, count
-from ..primitives.selection import where
-from ..primitives.shapes import asarray, broadcast_to, concatenate, reshape
+from ..primitives.selection import maximum, where
+from ..primitives.shapes import asarray, astype, broadcast_to, concatenate, reshape
 from ..primitives.spreads import centred, degrees_of_freedom
 from ..registry import differentiable, implements
-from ..values import Axis, possibly, real, violated
+from ..values import Axis, possibly, real, value_of, violated
 from .axes import atleast_2d, moveaxis
 from .picking import sort
 
 
-@implements(np.average)
 @differentiable
 def average(x: Value, axis: Axis = None, weights: Value | None = None, *, keepdims: bool = False) -> Value:
     """Σ w x / Σ w. The weights have the shape of `x`, or one for each element along `axis`."""
@@ -36,20 +35,16 @@ def average(x: Value, axis: Axis = None, weights: Value | None = None, *, keepdi
     return reductions.sum(x * w, axis, keepdims=keepdims) / total
 
 
-@implements(np.nansum)
-@differentiable
-def nansum(x: Value, axis: Axis = None, *, keepdims: bool = False) -> Value:
-    """The sum of the elements that are not NaN."""
-    x = asarray(x)
-    return reductions.sum(where(np.isnan(x), 0.0, x), axis, keepdims=keepdims)
-
-
-@implements(np.nanmean)
-@differentiable
-def nanmean(x: Value, axis: Axis = None, *, keepdims: bool = False) -> Value:
-    """The mean of the elements that are not NaN."""
-    x = real(asarray(x))
-    return nansum(x, axis, keepdims=keepdims) / (~np.isnan(x)).astype(x.dtype).sum(axis=axis, keepdims=keepdims)  # type: ignore[no-any-return]
+@implements(np.average)
+def _numpy_average(
+    x: Value, axis: Axis = None, weights: Value | None = None, returned: bool = False, *, keepdims: bool = False
+) -> Value | tuple[Value, Value]:
+    result = average(x, axis, weights, keepdims=keepdims)
+    if not returned:
+        return result
+    w = np.ones(np.shape(x), result.dtype) if weights is None else astype(weights, result.dtype)
+    total = reductions.sum(w, axis, keepdims=keepdims) if w.shape == np.shape(x) else reductions.sum(w)
+    return result, total + np.zeros(result.shape, result.dtype)
 
 
 @implements(np.median)
@@ -75,14 +70,65 @@ def ptp(x: Value, axis: Axis = None, *, keepdims: bool = False) -> Value:
 
 @implements(np.cov)
 @differentiable
-def cov(x: Value, *, rowvar: bool = True, bias: bool = False, ddof: int | None = None) -> Value:
-    """The covariance matrix. As in NumPy, each row is a variable unless `rowvar` is false."""
+def cov(
+    x: Value,
+    y: Value | None = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: int | None = None,
+    fweights: Value | None = None,
+    aweights: Value | None = None,
+) -> Value:
+    """The covariance matrix of the variables in x and y. As in NumPy, each row is one, unless `rowvar` is false.
+
+    `fweights` says how often each observation was made, and `aweights` how much it counts.
+    """
+    parts = [_variables(part, rowvar) for part in (x, y) if part is not None]
+    x, ddof = parts[0] if y is None else concatenate(parts), (not bias) if ddof is None else ddof
+    if fweights is None and aweights is None:
+        x = centred(x, -1)
+        matrix = x @ x.T / degrees_of_freedom(x, -1, ddof)
+    else:
+        often, weight = _weights(fweights, x, "fweights"), _weights(aweights, x, "aweights")
+        if violated(often != np.rint(often)):
+            raise TypeError("fweights are counts, so they must be whole numbers. For others, use aweights.")
+        w = often * weight
+        x = x - average(x, 1, w, keepdims=True)
+        matrix = (x * w) @ x.T / maximum(w.sum() - ddof * (w * weight).sum() / w.sum(), 0.0)
+    return matrix[0, 0] if len(matrix) == 1 else matrix  # type: ignore[no-any-return]
+
+
+def _variables(x: Value, rowvar: bool) -> Value:
     x = asarray(x)
     if x.ndim > 2:
         raise ValueError(f"cov takes a vector or a matrix, not shape {x.shape}.")
-    x = centred(atleast_2d(x if rowvar else x.T), -1)
-    matrix = x @ x.T / degrees_of_freedom(x, -1, (not bias) if ddof is None else ddof)
-    return matrix[0, 0] if len(matrix) == 1 else matrix  # type: ignore[no-any-return]
+    return atleast_2d(x if rowvar else x.T)
+
+
+def _weights(given: Value | None, x: Value, name: str) -> Value:
+    w = np.ones(x.shape[1], real(x).dtype) if given is None else real(asarray(given))
+    if w.shape != x.shape[1:] or violated(w < 0):
+        raise ValueError(f"{name} must hold one number, 0 or more, for each of the {x.shape[1]} observations.")
+    return w
+
+
+@implements(np.corrcoef)
+def _corrcoef(x: Value, y: Value | None = None, rowvar: bool = True) -> Value:
+    matrix = cov(x, y, rowvar)
+    if not matrix.ndim:
+        return matrix / matrix
+    spread = np.sqrt(np.diagonal(matrix))
+    r: Value = matrix / spread[:, None] / spread
+    # Rounding may pass ±1. Clipping r itself would cut its derivatives there.
+    return r - (value_of(r) - np.clip(value_of(r), -1, 1))  # type: ignore[no-any-return]
+
+
+@implements(np.bincount)
+def _bincount(bins: Any, weights: Value | None = None, minlength: int = 0) -> Value:
+    shape = np.bincount(value_of(bins), minlength=minlength).shape
+    if weights is None or np.shape(weights) != np.shape(bins):
+        raise ValueError(f"bincount needs one weight for each of the {len(bins)} elements.")
+    return scatter_add(astype(weights, np.float64), indices=(frozen(bins),), shape=shape)
 
 
 @implements(np.diff)
@@ -121,12 +167,22 @@ def trapezoid(y: Value, x: Value | None = None, dx: Value | float = 1.0, axis: i
 
 @implements(np.interp)
 @differentiable
-def interp(x: Value, xp: Value, fp: Value) -> Value:
-    """The value at x of the straight lines through the points (xp, fp), and level beyond them. xp must rise."""
+def interp(x: Value, xp: Value, fp: Value, left: Any = None, right: Any = None, period: Any = None) -> Value:
+    """The value at x of the straight lines through the points (xp, fp). xp must rise.
+
+    Beyond the points it is level, or `left` and `right`. With a `period`, the points repeat.
+    """
     x, xp, fp = (real(asarray(part)) for part in (x, xp, fp))
     if xp.ndim != 1 or xp.shape != fp.shape or not len(xp):
         raise ValueError(f"xp and fp must be vectors of the same length, 1 or more, not {xp.shape} and {fp.shape}.")
-    last = len(xp) - 1
+    if period is not None:
+        if violated(period == 0):
+            raise ValueError("The period must not be 0.")
+        period = abs(period)
+        order = np.argsort(xp % period)
+        x, xp, fp = x % period, getitem(xp % period, order), getitem(fp, order)
+        return interp(x, concatenate([xp[-1:] - period, xp, xp[:1] + period]), concatenate([fp[-1:], fp, fp[:1]]))  # type: ignore[no-any-return]
+    last, left, right = len(xp) - 1, fp[0] if left is None else left, fp[-1] if right is None else right
     i = np.minimum(np.maximum(np.searchsorted(xp, x, side="right"), 1), last)
     x0, x1, f0, f1 = getitem(xp, i - 1), getitem(xp, i), getitem(fp, i - 1), getitem(fp, i)
     is_jump = x1 == x0  # Only at an end, where the later point counts.
@@ -134,15 +190,4 @@ def interp(x: Value, xp: Value, fp: Value) -> Value:
     if possibly(is_endless := np.isinf(f0) | np.isinf(f1)):  # The formula would take ∞ from ∞, or multiply it by 0.
         at_point = where(x == x1, f1, where(x == x0, f0, f0 + f1))
         inside = where(is_endless, at_point, inside)
-    return where(x < xp[0], fp[0], where(x > xp[-1], fp[-1], where(np.isnan(x) & (last > 0), x, inside)))  # type: ignore[no-any-return]
-
-
-@implements(np.polyval)
-@differentiable
-def polyval(p: Value, x: Value) -> Value:
-    """p[0] xⁿ + p[1] xⁿ⁻¹ + … + p[n]."""
-    x = asarray(x)
-    total = np.zeros(x.shape, x.dtype)
-    for coefficient in asarray(p):
-        total = total * x + coefficient
-    return total
+    return where(x < xp[0], left, where(x > xp[-1], right, where(np.isnan(x) & (last > 0), x, inside)))  # type: ignore[no-any-return]

@@ -136,4 +136,4 @@ def logsumexp(x: Value, axis: Axis = None, *, keepdims: bool = False) -> Value:
     return _logsumexp(x, axis=axis, keepdims=keepdims)
 
 
-implements((np.logaddexp, "reduce"))(lambda x, axis=0, **options: logsumexp(x, axis, **options))
+implements((np.logaddexp, "reduce"))(lambda x, axis=0, keepdims=False: logsumexp(x, axis, keepdims=keepdims))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -10,11 +11,12 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...core import Value
 from ..definition import Primitive, primitive
+from ..refusal import Refusal
 from ..registry import differentiable, implements
-from ..values import Axis, Variable
+from ..values import FLOATS, Axis, Data, Variable, real
 from .indexing import along
-from .selection import where
-from .shapes import astype, concatenate, reshape
+from .selection import maximum, minimum, where
+from .shapes import asarray, astype, concatenate, reshape
 
 
 def axes_of(x: Value, axis: Axis) -> tuple[int, ...]:
@@ -27,7 +29,13 @@ def count(x: Value, axis: Axis) -> int:
 
 
 def as_type(x: Value, dtype: Any) -> Value:
-    return x if dtype is None else astype(x, dtype)
+    if dtype is None:
+        return x
+    if isinstance(x, Variable) and np.dtype(dtype) not in FLOATS:
+        raise Refusal(
+            "A reduction", f"dtype={np.dtype(dtype)}", "Tensors hold float32 or float64. For others, pass t.data."
+        )
+    return astype(x, dtype)
 
 
 def kept(reduced: Value, x: Value, axis: Axis) -> Value:
@@ -132,18 +140,47 @@ _cumprod = primitive(
 )
 
 
+def mask_for(x: Value, mask: Data) -> Value:
+    """The `where=` of a reduction, in the shape of `x`."""
+    chosen = asarray(mask)
+    if chosen.dtype != np.bool_ and hasattr(mask, "dtype"):
+        raise TypeError(f"where= takes booleans, not {chosen.dtype}. Write a comparison, such as where=m != 0.")
+    return np.broadcast_to(chosen.astype(bool), x.shape)
+
+
+def filled(x: Value, mask: Data, filler: Data) -> Value:
+    """`x` with `filler` in place of the elements that a reduction's `where=` leaves out."""
+    if mask is True:
+        return x
+    x = asarray(x)
+    return where(mask_for(x, mask), x, filler)
+
+
 @implements(np.sum)
 @differentiable
-def sum(x: Value, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False) -> Value:
-    """Σ x, over all elements or along some axes."""
-    return _sum(as_type(x, dtype), axis=axis, keepdims=keepdims)
+def sum(
+    x: Value,
+    axis: Axis = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Data | None = None,
+    where: Data = True,
+) -> Value:
+    """Σ x, over all elements or along some axes. It starts at `initial`, and takes the elements that `where` marks."""
+    total = _sum(as_type(x if where is True else filled(x, where, 0), dtype), axis=axis, keepdims=keepdims)
+    return total if initial is None else total + astype(initial, total.dtype)
 
 
 @implements(np.mean)
 @differentiable
-def mean(x: Value, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False) -> Value:
-    """Σ x / n, over all elements or along some axes."""
-    return mean_op(as_type(x, dtype), axis=axis, keepdims=keepdims)
+def mean(x: Value, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False, where: Data = True) -> Value:
+    """Σ x / n, over all elements or along some axes, or over those of them that `where` marks."""
+    if where is True:
+        return mean_op(as_type(x, dtype), axis=axis, keepdims=keepdims)
+    x = real(asarray(as_type(x, dtype)))
+    n = mask_for(x, where).sum(axis=axis, keepdims=keepdims).astype(x.dtype)
+    return sum(x, axis, keepdims=keepdims, where=where) / n  # type: ignore[no-any-return]
 
 
 def _checked(axis: Any, other: str) -> Any:
@@ -152,25 +189,53 @@ def _checked(axis: Any, other: str) -> Any:
     return axis
 
 
+def _best(op: Primitive, better: Primitive, x: Value, axis: Axis, keepdims: bool, initial: Any, mask: Data) -> Value:
+    """`max` or `min`, with `initial` as one more candidate."""
+    if initial is None:
+        raise ValueError(f"{op.name} with where= needs initial= too, as its result where nothing is chosen.")
+    x = asarray(x)
+    start = astype(initial, x.dtype)
+    if not count(x, axis):
+        return _sum(x, axis=axis, keepdims=keepdims) + start  # type: ignore[no-any-return]
+    return better(op(filled(x, mask, start), axis=axis, keepdims=keepdims), start)  # type: ignore[no-any-return]
+
+
 @implements(np.max, np.amax)
 @differentiable
-def max(x: Value, axis: Axis = None, *, keepdims: bool = False) -> Value:
+def max(
+    x: Value, axis: Axis = None, *, keepdims: bool = False, initial: Data | None = None, where: Data = True
+) -> Value:
     """The largest element. Ties share the gradient equally."""
-    return _max(x, axis=_checked(axis, "maximum"), keepdims=keepdims)
+    if initial is None and where is True:
+        return _max(x, axis=_checked(axis, "maximum"), keepdims=keepdims)
+    return _best(_max, maximum, x, axis, keepdims, initial, where)
 
 
 @implements(np.min, np.amin)
 @differentiable
-def min(x: Value, axis: Axis = None, *, keepdims: bool = False) -> Value:
+def min(
+    x: Value, axis: Axis = None, *, keepdims: bool = False, initial: Data | None = None, where: Data = True
+) -> Value:
     """The smallest element. Ties share the gradient equally."""
-    return _min(x, axis=_checked(axis, "minimum"), keepdims=keepdims)
+    if initial is None and where is True:
+        return _min(x, axis=_checked(axis, "minimum"), keepdims=keepdims)
+    return _best(_min, minimum, x, axis, keepdims, initial, where)
 
 
 @implements(np.prod)
 @differentiable
-def prod(x: Value, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False) -> Value:
+def prod(
+    x: Value,
+    axis: Axis = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Data | None = None,
+    where: Data = True,
+) -> Value:
     """Π x, over all elements or along some axes. The gradient is right where elements are 0."""
-    return _prod(as_type(x, dtype), axis=axis, keepdims=keepdims)
+    total = _prod(as_type(filled(x, where, 1), dtype), axis=axis, keepdims=keepdims)
+    return total if initial is None else total * astype(initial, total.dtype)
 
 
 @implements(np.cumsum)
@@ -193,7 +258,7 @@ def cumprod(x: Value, axis: int | None = None, dtype: Any = None) -> Value:
 
 def _as_ufunc_method(function: Any) -> Any:
     """np.add.reduce and its kin work along axis 0 unless told otherwise."""
-    return lambda x, axis=0, **options: function(x, axis, **options)
+    return functools.partial(function, axis=0)
 
 
 for _ufunc, _reduction in ((np.add, sum), (np.multiply, prod), (np.maximum, max), (np.minimum, min)):

@@ -154,8 +154,13 @@ def clip(
 
 @implements(np.nan_to_num)
 @differentiable
-def nan_to_num(x: Value, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Value:
+def nan_to_num(
+    x: Value, *, copy: bool = True, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Value:
     """Replace NaN with a number, and infinities with the largest floats or the numbers given."""
+    if not copy and hasattr(x, "ndim") and x.ndim:
+        x[...] = nan_to_num(x, nan=nan, posinf=posinf, neginf=neginf)
+        return x
     x = where(np.isnan(x), nan, x)
     largest = float(np.finfo(x.dtype).max)
     x = where(x == np.inf, largest if posinf is None else posinf, x)

@@ -107,10 +107,20 @@ _stack = primitive(
 )
 
 
+def _copied_or_not(result: Value, x: Value, must_copy: bool) -> Value:
+    if must_copy:
+        return _copy(result)
+    if result.size > 1 and not np.may_share_memory(example_of(result), example_of(x)):
+        raise ValueError("This reshape needs a copy, and copy=False forbids one. Leave that out.")
+    return result
+
+
 @implements(np.reshape)
 @differentiable
-def reshape(x: Value, shape: int | Sequence[int], order: Literal["C", "F"] = "C") -> Value:
+def reshape(x: Value, shape: int | Sequence[int], order: Literal["C", "F"] = "C", *, copy: bool | None = None) -> Value:
     """The same elements in another shape, read and written row by row, or with order "F" column by column."""
+    if copy is not None:
+        return _copied_or_not(reshape(x, shape, order), x, copy)
     if order == "F":
         return transpose(reshape(transpose(x), np.ravel(shape).tolist()[::-1]))
     if order != "C":
