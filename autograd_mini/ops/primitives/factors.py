@@ -16,18 +16,19 @@ from .spectra import through_spare, without_spare
 
 # NumPy has only the general solver. On blocks of this many rows its wasted work is small, and matmul does the rest.
 BLOCK = 32
+UPPER = ~np.tri(BLOCK, k=-1, dtype=bool)
 
 
 def _triangle(x: Value, lower: bool) -> Value:
-    mask = np.tri(x.shape[-1], dtype=bool)
-    return where(mask if lower else mask.T, x, 0.0)
+    n = x.shape[-1]
+    return where(np.tri(n, dtype=bool) if lower else ~np.tri(n, k=-1, dtype=bool), x, 0.0)
 
 
 def _substitute(a: Value, b: Value, lower: bool) -> Value:
     if a.shape[-1] <= BLOCK:  # An upper triangle needs no exchange of rows, so solving it is back substitution.
         if lower:
             return _substitute(a[..., ::-1, ::-1], b[..., ::-1, :], False)[..., ::-1, :]
-        return np.linalg.solve(_triangle(a, False), b)
+        return np.linalg.solve(np.where(UPPER[: a.shape[-1], : a.shape[-1]], a, 0), b)
     top, bottom = slice(a.shape[-1] // 2), slice(a.shape[-1] // 2, None)
     first, second = (top, bottom) if lower else (bottom, top)
     known = _substitute(a[..., first, first], b[..., first, :], lower)
