@@ -16,6 +16,7 @@ from ..ops.values import is_recorded, value_of
 from .storage import Stored
 
 BY_VALUE = "To leave the tape on purpose, ask for the value with .item() or .data."
+NOT_UFUNCS = ("logsumexp", "softmax", "log_softmax", "polygamma", "multigammaln")
 
 
 def leave_tape(t: Stored, how: str) -> Value:
@@ -43,6 +44,7 @@ def _refusal(how: str) -> str:
         cause = f"hands a tensor to {package}, which turns it into plain numbers"
         cure = "Write that formula with NumPy or `ag` functions, or make it an op with ag.primitive."
         cure = "Write ag.matmul(frame, t) for `frame @ t`." if name in ("@", "dot") else cure
+        cure = _scipy_cure(str(library.f_globals.get("__name__")), library.f_code.co_name) or cure
     elif name == "[]=":
         written, cause = written or "array[i] = t", "writes a tensor into a plain array"
         cure = (
@@ -53,6 +55,16 @@ def _refusal(how: str) -> str:
         written, cause = written or (f"{name}(t)" if name.isidentifier() else how), "turns a tensor into plain numbers"
         cure = _cure(name)
     return f"`{written}` {cause}. That would take it off the tape, and its gradient would be lost. {cure} {BY_VALUE}"
+
+
+def _scipy_cure(module: str, function: str) -> str | None:
+    if module.startswith("scipy.special") and function in NOT_UFUNCS:
+        return f"Write ag.special.{function}, which takes the same arguments."
+    if module.startswith("scipy.stats"):
+        return "For a distribution, use ag.stats: ag.stats.norm.logpdf for scipy.stats.norm.logpdf."
+    if module.startswith("scipy.sparse._"):
+        return "Write ag.matmul(S, t) for `S @ t`."
+    return None
 
 
 def _cure(name: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ..core import CONSTANT, Node, Op, path, recording, run_forward, runner
+from ..ops.primitives.sparse import is_sparse, sparse_product
 from ..ops.values import NUMBERS, Data
 from .labelled import beside_labels, has_own_rules
 from .recording import FLOAT_SCALARS, Recorded
@@ -26,6 +27,8 @@ def binary(op: Op, symbol: str, python: Callable[[Any, Any], Any], reflected: bo
         elif type(other) is t.plain and other.buffer is None and other.view is None:
             y, b = other.snapshot, other.node
         elif has_own_rules(other):
+            if op.product and is_sparse(other):
+                return sparse_product(other, t) if reflected else sparse_product(t, other)
             return beside_labels(f"`{symbol}`", python, (other, t) if reflected else (t, other), {})
         else:
             y = None
