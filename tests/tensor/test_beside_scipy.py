@@ -19,8 +19,8 @@ def test_a_tensor_times_a_sparse_matrix(wrap):
 @pytest.mark.parametrize(
     ("f", "cure"),
     [
-        (scipy.special.logsumexp, "ag.logsumexp"),
-        (scipy.special.softmax, "ag.softmax"),
+        (scipy.special.logsumexp, "ag.special.logsumexp"),
+        (scipy.special.softmax, "ag.special.softmax"),
         (scipy.stats.norm.logpdf, "ag.stats"),
         (lambda t: SPARSE @ t, "ag.matmul"),
     ],
