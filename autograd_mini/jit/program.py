@@ -10,6 +10,7 @@
 | `reduce` | x | a ufunc's name and the axes, which are kept with length 1 |
 | `check` | booleans: the program fails if one is true | |
 | `matmul` | two matrices, or stacks of them | |
+| `convolve` | two of an image, a kernel and their convolution | the function that gives the third |
 | `take`, `scatter` | rows, and row numbers: reads those rows, or adds the rows up at those places | |
 | `assemble` | parts | for each, whether to add it or set it, and where; and whether to start from zeros |
 | `call` | operands | a function for NumPy to run |
@@ -28,7 +29,7 @@ from ..core import Shape
 
 VIEWS = frozenset({"view", "reshape"})
 FREE = VIEWS | {"input", "const"}  # Nothing runs for these.
-NOT_ELEMENTWISE = FREE | {"reduce", "check", "matmul", "take", "scatter", "assemble", "call", "draw"}
+NOT_ELEMENTWISE = FREE | {"reduce", "check", "matmul", "convolve", "take", "scatter", "assemble", "call", "draw"}
 BOOL = np.dtype(bool)
 
 

@@ -23,7 +23,7 @@ from ...tensor import Tensor
 from ...tensor.storage import Untouched, gradient_at
 from ..errors import JitError, NeedsNumbers, Replay, TooLong, here
 from ..program import BOOL, Node, Program
-from . import indices, lowering
+from . import convolutions, indices, lowering
 from .tracer import Array, Recorder, Scalar, Tracer, View
 
 TRACERS = frozenset({Scalar, Array, View})
@@ -201,6 +201,8 @@ class Trace(Recorder):
             return indices.scatter_add(self, inputs, **options)
         if op is take_elements:
             return inputs[0][options["index"]]
+        if op in convolutions.PRODUCTS and (out := convolutions.whole(self, op, inputs, options)) is not None:
+            return out
         refusal, has_raised = self.refusal, self.has_raised
         with contextlib.suppress(Exception):
             out = op.forward(*inputs, **options)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,6 +49,9 @@ class Ref(NamedTuple):
     def mT(self) -> Ref:
         shape, strides = ((*x[:-2], x[-1], x[-2]) for x in (self.shape, self.strides))
         return self._replace(shape=shape, strides=strides)
+
+    def permuted(self, order: Sequence[int]) -> Ref:
+        return self._replace(shape=tuple(self.shape[i] for i in order), strides=tuple(self.strides[i] for i in order))
 
     def broadcast(self, shape: Shape) -> Ref:
         strides = (0,) * (len(shape) - len(self.shape)) + tuple(s * (n > 1) for n, s in zip(self.shape, self.strides))

@@ -64,6 +64,19 @@ def loop_by_columns(shape: Shape, refs: list[Ref], work: int, reduced: tuple[int
     return len(shape) == 2 and min(shape) > 1 and cost(-1) < BIAS * cost(1)
 
 
+def memory_order(shape: Shape, refs: list[Ref]) -> Shape | None:
+    """The axes from slowest to fastest, if all the whole operands agree on them, and the last axis is not the fastest.
+
+    A batch of images leaves a convolution with its samples last in memory. What follows should keep it so.
+    """
+    axes = [i for i, n in enumerate(shape) if n > 1]
+    whole = [ref for ref in refs if all(ref.strides[i] > 0 for i in axes)]
+    orders = {tuple(sorted(axes, key=ref.strides.__getitem__, reverse=True)) for ref in whole}
+    if len(shape) < 3 or len(orders) != 1 or (order := orders.pop())[-1:] == tuple(axes[-1:]):
+        return None
+    return (*(i for i in range(len(shape)) if i not in axes), *order)
+
+
 class Method(NamedTuple):
     dots: bool  # see kernels/products.py
     swapped: bool  # Compute Cᵀ = Bᵀ Aᵀ, and so store C by columns.

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...core import Shape
 from ..program import BOOL, Node, basic_view
-from . import layout
+from . import convolutions, layout
 from .buffers import FIXED, Ref, Step
 from .fusion import Group, fuse, has_native_type
 from .kernels.ir import Kernel, Target
@@ -44,6 +44,8 @@ class Planner:
                 self.assemble(node)
             elif node.op == "matmul":
                 self.product(node)
+            elif node.op == "convolve" and self.is_native(node.dtype):
+                self.refs[node] = convolutions.plan(self, node)
             elif node.op in ("take", "scatter") and self.is_native(node.dtype):
                 self.rows(node)
             else:
@@ -148,16 +150,20 @@ class Planner:
         work = sum(12 if node.op in ("exp", "log", "tanh", "log1p") else 1 for node in nodes)
         flip = layout.loop_by_columns(shape, settled, work, reduced, self.target.lanes(last.dtype))
 
+        order = (1, 0) if flip else layout.memory_order(shape, settled) or tuple(range(len(shape)))
+        walk, back = tuple(shape[i] for i in order), [order.index(i) for i in range(len(shape))]
+
         def turned(ref: Ref) -> Ref:
-            return ref.mT if flip else ref
+            return ref.permuted(order)
 
         loads = [self.contiguous(ref, flip) if _is_turned(turned(ref)) else ref for ref in loads]
-        stores = [(numbers[node], turned(self.result(node, flip))) for node in kept]
+        self.refs.update((node, Ref.new(walk, node.dtype).permuted(back)) for node in kept)
+        stores = [(numbers[node], turned(self.refs[node])) for node in kept]
         reduction = None
         if ends:
             kind = last.params[0] if last.op == "reduce" else "check"
             reduction = (kind, numbers[last.args[0]], turned(self.result(last).broadcast(shape)))
-        self.loop(shape[::-1] if flip else shape, list(map(turned, loads)), tuple(body), stores, reduction)
+        self.loop(walk, list(map(turned, loads)), tuple(body), stores, reduction)
 
     # ---- The rest
 
@@ -207,7 +213,7 @@ class Planner:
         return self.contiguous(ref.mT, True).mT if (ref.mT, True) in self.copies else self.contiguous(ref)
 
     def through_numpy(self, node: Node) -> None:
-        name = node.params.name if node.op in ("call", "draw") else node.op
+        name = node.params.name if node.op in ("call", "draw", "convolve") else node.op
         self.numpy(name, _in_numpy(node), [self.ref(x) for x in node.args], self.result(node))
 
 
@@ -227,7 +233,7 @@ def _in_numpy(node: Node) -> Callable[..., Any]:
     if isinstance(ufunc := getattr(np, node.op, None), np.ufunc):
         return lambda *arrays: ufunc(*arrays[:-1], out=arrays[-1])
     function: Callable[..., Any]
-    if node.op in ("call", "draw"):
+    if node.op in ("call", "draw", "convolve"):
         function = node.params.function
     elif node.op == "reduce":
         function = functools.partial(getattr(np, node.params[0]).reduce, axis=node.params[1], keepdims=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ....core import Shape
@@ -25,9 +26,12 @@ class Product(NamedTuple):
     b: Shape
     c: Shape
     dots: bool  # Vectors run along k, in rows of A and columns of B. Otherwise along the rows of B and C.
+    also: tuple[Shape, ...] = ()  # More axes to sum over, outside k: each one's length, and its strides in A and B.
+    adding: bool = False  # C += A B. Not with `dots`.
 
     def __str__(self) -> str:
-        return f"matmul {[*self.batch, self.m, self.k]} @ {[*self.batch, self.k, self.n]}"
+        k = self.k * math.prod(axis[0] for axis in self.also)
+        return f"matmul {[*self.batch, self.m, k]} @ {[*self.batch, k, self.n]}"
 
     def emit(self, f: Function) -> None:
         a, b, c = f.pointers(self.dtype, self.dtype, self.dtype)
@@ -45,6 +49,9 @@ class Product(NamedTuple):
     def tile(self, target: Target) -> tuple[int, int]:
         """Rows and columns, as many as fit in the registers, and if possible with no remainder to compile."""
         lanes = target.lanes(self.dtype)
+        if self.dots and self.also:  # The sums are too long for the nearest cache, so each load must serve more.
+            rows = _divisor(self.m, target.registers // 8)
+            return rows, _divisor(self.n, 5)
         if self.dots:
             rows = _divisor(self.m, 2)
             return rows, _divisor(self.n, 8 // rows)
@@ -53,14 +60,26 @@ class Product(NamedTuple):
         vectors = _divisor(math.ceil(self.n / lanes), target.registers // 8)
         return _divisor(self.m, min(10, (target.registers - vectors - 2) // vectors)), vectors * lanes
 
+    def _terms(
+        self, f: Function, a: Pointer, b: Pointer, size: int, sums: list[Vector]
+    ) -> Iterator[tuple[Pointer, Pointer, int]]:
+        """Loop over all that is summed, `size` terms at a time. Gives where they start in A and B, and how many."""
+        with contextlib.ExitStack() as stack:
+            for length, in_a, in_b in self.also:
+                i = stack.enter_context(f.loop(length, sums))
+                a, b = a.at(i, in_a), b.at(i, in_b)
+            for start, count in f.chunks(self.k, size, sums):
+                yield a.at(start, self.a[-1]), b.at(start, self.b[-2]), count
+
     def _outer_products(self, f: Function, a: Pointer, b: Pointer, c: Pointer, rows: int, columns: int) -> None:
         lanes = min(f.target.lanes(self.dtype), rounded_up(columns))
         spans = [(start, min(lanes, columns - start)) for start in range(0, columns, lanes)]
         size = rows * len(spans)
         copies = max(1, min(IN_FLIGHT // size, self.k // 8, 4))
         sums = [f.constant(0, self.dtype, lanes)] * (size * copies)
-        for start, count in f.chunks(self.k, copies, sums):
-            left, right = a.at(start, self.a[-1]), b.at(start, self.b[-2])
+        if self.adding:
+            sums[:size] = [c.at(i * self.c[-2] + j).load(used, lanes=lanes) for i in range(rows) for j, used in spans]
+        for left, right, count in self._terms(f, a, b, copies, sums):
             for step in range(count):
                 row = [right.at(step * self.b[-2] + j).load(used, lanes=lanes) for j, used in spans]
                 for i in range(rows):
@@ -73,8 +92,7 @@ class Product(NamedTuple):
     def _dot_products(self, f: Function, a: Pointer, b: Pointer, c: Pointer, rows: int, columns: int) -> None:
         lanes = min(f.target.lanes(self.dtype), rounded_up(self.k))
         sums = [f.constant(0, self.dtype, lanes)] * (rows * columns)
-        for start, count in f.chunks(self.k, lanes, sums):
-            left, right = a.at(start), b.at(start)
+        for left, right, count in self._terms(f, a, b, lanes, sums):
             xs = [left.at(i, self.a[-2]).load(count, lanes=lanes) for i in range(rows)]
             for j in range(columns):
                 y = right.at(j, self.b[-1]).load(count, lanes=lanes)
