@@ -150,7 +150,7 @@ class Conv1d(_Conv):
 class Conv2d(_Conv):
     """u = x ⋆ W + b: u[n, o, i, j] = b[o] + Σ x[n, c, i + k, j + l] W[o, c, k, l], over c, k and l.
 
-    It takes `(samples, in_channels, height, width)`. The weight is `(out_channels, in_channels / groups, *kernel_size)`.
+    It takes `(samples, in_channels, height, width)`, and W is `(out_channels, in_channels / groups, *kernel_size)`.
     A side of n pixels becomes ⌊(n + 2·padding − dilation·(kernel_size − 1) − 1) / stride⌋ + 1, or stays n if
     `padding="same"`. Weights and biases start as in PyTorch: uniform within ±1/√(the inputs of one unit).
 

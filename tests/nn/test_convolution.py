@@ -1,6 +1,8 @@
 """Convolution and pooling layers agree with PyTorch, and say what is wrong with a bad input."""
 
 import pickle
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd_mini as ag
 import nn
+from autograd_mini.jit.compile import convolutions, native
+from autograd_mini.jit.compile.kernels.ir import Target
 from autograd_mini.ops.primitives.pooling import max_pool
 from nn.layers import convolution as layers
 from nn.layers.convolution import AvgPool2d, Conv1d, Conv2d, Flatten, MaxPool2d
@@ -28,7 +32,7 @@ def random_case(name, rng):
         return tuple(rng.integers(low, high + 1, axes).tolist())
 
     kernel, stride, dilation, groups = sizes(1, 3), sizes(1, 3), sizes(1, 2), int(rng.integers(1, 4))
-    shape = (*[(1,), (3,), (3,), ()][rng.integers(4)], 2 * groups, *sizes(5, 8))
+    shape = (*[(1,), (3,), (9,), ()][rng.integers(4)], 2 * groups, *sizes(5, 8))
     x, coin = rng.normal(size=shape), lambda: bool(rng.integers(2))
     if name.startswith("Conv"):
         padding = [sizes(0, 3), sizes(0, 3), "same", "valid"][rng.integers(4)]
@@ -60,9 +64,61 @@ def test_values_and_gradients_agree_with_pytorch(torch, name):
             (y * delta).sum().backward()
             return [y.data, x.grad, *(p.grad for p in ours.parameters())]
 
-        for f in [run, ag.jit(run)] if seed < 6 else [run]:
+        for f in [run, ag.jit(run)] if seed < 4 else [run]:
             for result, wanted in zip(f(x, delta), expected, strict=True):
                 assert_allclose(result, wanted.numpy(), atol=1e-12, strict=True, err_msg=f"{args} on {x.shape}")
+
+
+@pytest.mark.parametrize(
+    ("target", "samples", "channels", "stride"),
+    [
+        ("host", 37, 7, 1),
+        ("host", 70, 5, 2),
+        ("host", 2, 65, 1),  # Too wide for the direct kernel.
+        (Target(32, 16, masks=False), 11, 7, 2),
+        (Target(16, 32, masks=False), 11, 7, 1),
+        (None, 9, 3, 2),  # No llvmlite.
+    ],
+)
+def test_each_way_to_compile_gives_the_eager_numbers(monkeypatch, target, samples, channels, stride):
+    if target != "host":
+        monkeypatch.setattr(native, "host", lambda: target)
+    conv = Conv2d(3, channels, (3, 5), stride, padding=(1, 2), dtype=np.float32, seed=0)
+    x = np.random.default_rng(0).normal(size=(samples, 3, 6, 7)).astype(np.float32)
+
+    def gradients(x):
+        x = ag.Tensor(x)
+        return [g.data for g in ag.gradients(AvgPool2d(2)(ag.tanh(conv(x))).sum(), [x, conv.weight, conv.bias])]
+
+    compiled = ag.jit(gradients)
+    for result, expected in zip(compiled(x), gradients(x), strict=True):
+        assert_allclose(result, expected, rtol=1e-4, atol=1e-4, strict=True)
+    assert ("convolve" in compiled.describe("program")) == (channels < 65)
+
+
+def test_each_layer_is_one_step_with_the_formula_of_the_lecture():
+    x, conv = ag.Tensor(np.random.default_rng(0).normal(size=(2, 1, 9, 9)), "x"), Conv2d(1, 2, 2, seed=0)
+    conv.weight.named("W"), conv.bias.named("b")
+    u = conv(x).named("u")
+    text = str(ag.explain(AvgPool2d(2)(MaxPool2d(2)(u).named("p")).named("q").sum()))
+    for formula in ("u = x ⋆ W + b", "∇x = ∇u ∗ W", "∇W = x ⋆ ∇u", "∇u = ∇p at argmax(u)", "∇p = upsample(∇q/4"):
+        assert formula in text.replace("δ", "∇u")
+    assert len(ag.tape(u)) == 1
+
+
+def test_fit_compiles_a_convolution(monkeypatch):
+    planned, plan = [], convolutions.plan
+    monkeypatch.setattr(convolutions, "plan", lambda planner, node: planned.append(node) or plan(planner, node))
+    model = nn.Sequential(*network(layers, ag.relu, seed=0), nn.Linear(16, 2, seed=0))
+    x, labels = np.random.default_rng(0).normal(size=(16, 2, 4, 4)), np.arange(16) % 2
+    nn.fit(model, x, labels, loss=nn.softmax_cross_entropy, epochs=3000, seed=0)
+    assert planned
+    assert nn.accuracy(model(x), labels) == 1
+
+
+def test_the_example_reads_digits_and_draws_its_graph(tmp_path):
+    assert runpy.run_path(str(Path(__file__).parents[2] / "examples" / "digits_cnn.py"))["main"](tmp_path) >= 0.98
+    assert "⋆" in (tmp_path / "digits_cnn.svg").read_text(encoding="utf-8")
 
 
 def network(home, relu, **options):

@@ -28,7 +28,8 @@ def _candidates(x: Value, windows: Windows) -> list[Value]:
 def _winners(x: Value, top: Value, windows: Windows) -> list[Value]:
     """For each tap, the windows in which it has the maximum, `top`. Of equals the first wins, as in PyTorch."""
     top, is_image = samples_last(top), windows.is_image()
-    has_nan, winners, undecided = possibly(np.isnan(top)), [], np.True_
+    has_nan, undecided = possibly(np.isnan(top)), np.True_
+    winners: list[Value] = []
     for tap, seen in zip(windows.taps, _candidates(x, windows)):
         wins = (seen == top) | np.isnan(seen) if has_nan else seen == top
         if windows.padded != x.shape[2:]:
@@ -59,18 +60,11 @@ def _from_winners(h: Value, x: Value, top: Value, **options: Any) -> Value:
     return samples_first(functools.reduce(np.add, [np.where(wins, seen, 0) for wins, seen in parts]))
 
 
-def _has_tie(x: Value, **options: Any) -> Value:
-    """The windows whose maximum is there more than once."""
-    seen = np.stack(_candidates(x, windows_of(x.shape[2:], **options)))
-    return samples_first((seen == seen.max(0)).sum(0) > 1)
-
-
 max_pool = primitive(
     _max_pool,
     lambda g, out, x, **options: to_winners(g, x, out, **options),
     name="max_pool",
     selecting=True,
-    kink=_has_tie,
 )
 to_winners: Primitive = primitive(
     _to_winners,
@@ -115,7 +109,8 @@ def _avg_pool(x: Value, exclude_padding: bool = False, divisor: int | None = Non
 def _avg_pool_rule(
     g: Value, out: Value, x: Value, exclude_padding: bool = False, divisor: int | None = None, **options: Any
 ) -> Value:
-    return spread(g / _divisor(x, exclude_padding, divisor, options), size=list(x.shape[2:]), **options)
+    share: Value = g / _divisor(x, exclude_padding, divisor, options)
+    return spread(share, size=list(x.shape[2:]), **options)
 
 
 def _spread(g: Value, size: list[int], **options: Any) -> Value:
