@@ -30,7 +30,8 @@ _SIGNS |= {
     c: "\\" + (str.title if c.isupper() else str.lower)(unicodedata.name(c).split()[-1].replace("LAMDA", "LAMBDA"))
     for c in _GREEK
 }
-_MATH_ONLY = f"[∇∂⊙∞×−‖≤≥≠≈→…′ᵀŷ{_GREEK}₀-₉⁰¹²³⁴-⁹⁻]+"
+_LOWERED, _RAISED = "₀-₉₊₋ₕₙₒₜₓ", "⁻⁰¹²³⁴-⁹ʳᶻⁿ"
+_MATH_ONLY = f"[∇∂⊙∞×−‖≤≥≠≈→…′ᵀŷ{_GREEK}{_LOWERED}{_RAISED}]+"
 
 
 def text(words: str) -> str:
@@ -52,7 +53,7 @@ def name(words: str) -> str:
         return f"{_SIGNS[words[0]]} {name(words[1:])}"
     if re.fullmatch("[A-Za-z][0-9]+", words):  # Not as a subscript: v1 and v₁ may both be in the picture.
         return rf"\mathit{{{words}}}"
-    if re.fullmatch(f"[A-Za-zŷ{_GREEK}][₀-₉]*′*|…", words):
+    if re.fullmatch(f"[A-Za-zŷ{_GREEK}][{_LOWERED}]*′*|…", words):
         return mathematics(words)
     if element := re.fullmatch(r"(.+)(\[[0-9]+(?:, [0-9]+)*\])", words):
         return name(element[1]) + element[2]
@@ -77,10 +78,14 @@ def mathematics(signs: str) -> str:
         if match["raised"] or match["lowered"]:
             digits = unicodedata.normalize("NFKC", token).replace("−", "-")
             return f"{'^' if match['raised'] else '_'}{{{digits}}}"
+        if match["hatted"]:
+            return rf"\hat{{{unicodedata.normalize('NFD', token)[0]}}}"
         if match["word"]:
             return rf"\;\text{{{token}}}\;" if token in ("and", "or", "at") else rf"\operatorname{{{token}}}"
         sign = _SIGNS.get(token, token)
         return sign + " " * (sign != token and sign[-1].isalpha())
 
-    tokens = r"(?P<raised>[⁻⁰¹²³⁴-⁹]+)|(?P<lowered>[₀-₉]+)|(?P<word>[A-Za-z][-A-Za-z]+)|."
+    tokens = (
+        f"(?P<raised>[{_RAISED}]+)|(?P<lowered>[{_LOWERED}]+)|(?P<hatted>[a-z]\u0302|ĝ)|(?P<word>[A-Za-z][-A-Za-z]+)|."
+    )
     return " ".join(re.sub(tokens, translate, signs).split())

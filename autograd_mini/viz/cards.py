@@ -74,6 +74,8 @@ def _heading(card: Card) -> list[Label]:
     lines += [line(f"computed from the logits {card.logits}", FAINT, SMALL)] if card.logits else []
     if card.title:
         lines.append(line(text if card.formula else f"ends with {text}", size=SMALL + 1))
+        if card.forward_lines:
+            return lines + [line(formula.text, size=SMALL + 1) for formula in card.forward_lines]
         others = ", ".join(name for name, _ in card.exits[:MOST_NAMED])
         others += f" and {more:,} more" if (more := len(card.exits[MOST_NAMED:])) else ""
         return lines + [line(f"also gives {others}", size=SMALL + 1)] * bool(others)
@@ -107,6 +109,8 @@ def _gradient(card: Card, picture: Picture, scale: tuple[float, float] | None) -
     else:
         text = f"{card.gradient_name} = {look.number(card.gradient)}"
         lines = [*(lines if rule != [text] else []), line(text, GRADIENT)]
+    lines += [line("back through this layer:", FAINT, SMALL)] * bool(card.backward_lines)
+    lines += [line(formula.text, GRADIENT, SMALL + 1) for formula in card.backward_lines]
     lines += [line(f"‖{name}‖ = {look.number(norm)}", GRADIENT, SMALL) for name, norm in card.hidden_gradients]
     if scale is not None:
         lines.append(_bar(look.norm(card.gradient), *scale))
@@ -116,12 +120,15 @@ def _gradient(card: Card, picture: Picture, scale: tuple[float, float] | None) -
 def _rule(card: Card, picture: Picture) -> list[str]:
     """The backward rule: one line for each use of the card."""
     uses = [wire for wire in card.uses if wire.share is not None]
-    if not uses or any(picture.cards[wire.target].role == "fold" for wire in uses):
+    if not uses or any(picture.cards[wire.target].role == "fold" and not wire.formula for wire in uses):
         return []
     if len(uses) > 3:
         return [f"{card.gradient_name} = sum of {sum(wire.count for wire in uses):,} shares"]
     terms = [share_formula(wire, picture).text for wire in uses]
-    return [f"{card.gradient_name} = {terms[0]}", *(f"+ ({t})" if t[0] == "−" else f"+ {t}" for t in terms[1:])]
+    # On a layer's card, the letters of another layer's rule must not be taken for its own.
+    others = [target.title for wire in uses if (target := picture.cards[wire.target]).forward_lines]
+    whose = [f"from the next {' and '.join(others)}:"] * bool(card.forward_lines and others)
+    return [*whose, f"{card.gradient_name} = {terms[0]}", *(f"+ ({t})" if t[0] == "−" else f"+ {t}" for t in terms[1:])]
 
 
 def share_formula(wire: Wire, picture: Picture) -> Formula:

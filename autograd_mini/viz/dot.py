@@ -147,6 +147,7 @@ def _legend(picture: Picture, bars: bool) -> str:
         elif picture.wires:
             notes.append("Forward: follow the grey arrows.  Backward: read the orange from right to left.")
         rules = "".join(wire.formula.text for wire in picture.wires if wire.formula)
+        rules += "".join(line.text for card in picture.cards for line in card.backward_lines)
         hints += [f"δ = ∇{picture.letters.before}"] * any(card.gradient_name.startswith("δ") for card in picture.cards)
         signs = {"⊙": "⊙ element by element", "Σ₀": "Σ₀ sums over rows", "Σ₁": "Σ₁ sums along axis 1"}
         signs["spread("] = "spread = copy to the full shape"
@@ -155,4 +156,6 @@ def _legend(picture: Picture, bars: bool) -> str:
         hints += ["bar = size of the gradient, on a log scale"] * bars
     if any(card.value is not None and not look.is_small(card.value) for card in picture.cards):
         hints.append("‖ ‖ = norm")
+    if any(card.forward_lines for card in picture.cards):
+        notes.append("Pass open_layers=True to see the steps inside a layer.")
     return look.legend(keys, [note for note in (*notes, ";   ".join(hints), picture.folded) if note])

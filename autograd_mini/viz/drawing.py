@@ -96,6 +96,7 @@ def draw(
     max_cards: int | None = 30,
     parameters: Iterable[Tensor] | Tensor | None = None,
     digits: int = 3,
+    open_layers: bool = False,
 ) -> Drawing:
     """A picture of the graph behind `t`: a card for each result, with its formula, value and gradient.
 
@@ -106,6 +107,7 @@ def draw(
     - `max_cards`: a larger graph is folded to this many cards. None folds nothing; the limit is 600.
     - `parameters`: the leaves to colour as parameters. By default a model's, and those named like `w` and `b`.
     - `digits`: how many significant digits to show.
+    - `open_layers`: if true, show the steps inside a layer such as `nn.LSTM`, which is otherwise one card.
 
     >>> x = Tensor(3.0)
     >>> y = x * x
@@ -114,7 +116,15 @@ def draw(
     """
     chosen = None if parameters is None else _tensors(parameters)
     with look.precision(digits):
-        reader = Reader(t, callers_variables(), max_cards, gradients=gradients, grad=grad, parameters=chosen)
+        reader = Reader(
+            t,
+            callers_variables(),
+            max_cards,
+            gradients=gradients,
+            grad=grad,
+            parameters=chosen,
+            open_layers=open_layers,
+        )
         return Drawing(dot.source(reader.picture))
 
 

@@ -19,9 +19,9 @@ from . import dot, look, page, paths, slides, sums
 from .drawing import FORMATS, Drawing, checked_path
 from .elements import ElementReader, element_of
 from .files import write_whole
-from .picture import Picture
+from .picture import Card, Picture
 from .reading import Reader
-from .steps import Step, backward_steps, equation, forward_step, gradient_of, numbers, words
+from .steps import Step, aside, backward_steps, equation, forward_step, gradient_of, numbers, words
 
 
 class Explanation:
@@ -62,10 +62,19 @@ class Explanation:
         picture, last = self._picture, self._picture.cards[-1]
         start = equation(gradient_of(last, picture), numbers(last.gradient))
         lines: Sequence[Formula | Step] = sums.backward_sums(picture) if self._by_sums else self.steps
-        backward = [Formula(f"{i}. {line.text}", line.latex) for i, line in enumerate(lines, 1)]
+        forward, backward, entered = list[Formula](), list[Formula](), set[int]()
+        for card in picture.cards:
+            forward += [forward_step(card), *map(aside, card.forward_lines)] if card.value is not None else []
+        for i, line in enumerate(lines, 1):
+            if isinstance(line, Step) and (target := picture.wires[line.wire].target) not in entered:
+                entered.add(target)
+                backward += _way_into(picture.cards[target])
+            backward.append(Formula(f"{i}. {line.text}", line.latex))
+        for card in reversed(picture.cards) if self._wrt is None else ():  # It may hide all that it passes back to.
+            backward += _way_into(card) if card.number not in entered else []
         where = "" if picture.is_scalar else f", where ∇ is the gradient of {picture.objective}"
         sections = [
-            ("Forward", [forward_step(card) for card in picture.cards if card.value is not None]),
+            ("Forward", forward),
             (f"Backward{where}", [start, *backward]),
         ]
         if self._wrt is not None and self.paths:
@@ -161,6 +170,13 @@ class Explanation:
         )
 
 
+def _way_into(card: Card) -> list[Formula]:
+    """The equations that the steps through a layer share."""
+    heading = words(f"Through {card.title}:")
+    lines = [heading._replace(latex=f"&{heading.latex}"), *map(aside, card.backward_lines)]
+    return lines if card.backward_lines else []
+
+
 def explain(
     t: Tensor,
     wrt: Tensor | None = None,
@@ -169,12 +185,13 @@ def explain(
     max_cards: int | None = 100,
     digits: int = 3,
     quiz: bool = False,
+    open_layers: bool = False,
 ) -> Explanation:
     """The forward and backward passes behind `t`, in symbols and in numbers. Nothing is changed.
 
     With `wrt`, only the steps that lead to that tensor, and then each path to it with its share. It may be one
-    element, such as `W[0, 1]`, which is then derived sum by sum. `grad`, `max_cards` and `digits` are as in `draw`.
-    With `quiz`, the page opens with its quiz switched on.
+    element, such as `W[0, 1]`, which is then derived sum by sum. `grad`, `max_cards`, `digits` and `open_layers` are
+    as in `draw`. With `quiz`, the page opens with its quiz switched on.
 
     >>> x = Tensor(3.0)
     >>> y = x**2
@@ -193,7 +210,7 @@ def explain(
     with look.precision(digits), np.errstate(all="ignore"):
         element = element_of(wrt, t) if wrt is not None and isinstance(t, Tensor) else None
         keep = wrt if element is None else Tensor.at_node(element.node, element.node.value)
-        reader = Reader(t, callers_variables(), max_cards, grad=grad, keep=keep)
+        reader = Reader(t, callers_variables(), max_cards, grad=grad, keep=keep, open_layers=open_layers)
         if element is not None:
             picture = ElementReader(reader, element.place, max_cards, seeded=grad is not None).picture
             return Explanation(picture, digits, 0, *sums.routes(picture), by_sums=True, quiz=quiz)

@@ -10,6 +10,7 @@ from __future__ import annotations
 import itertools
 from bisect import bisect_right
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,7 +40,7 @@ class Block:
     stop: int
     title: str = ""
     path: tuple[str, ...] = ()
-    kind: str = "ops"  # Or "module", or "formula" for the steps of one named result.
+    kind: str = "ops"  # Or "module", or "formula" for the steps of one named result, or "layer" for one with formulas.
 
 
 @dataclass
@@ -70,12 +71,22 @@ def is_number(x: Node, value: Value, variables: dict[int, str]) -> bool:
     return not (x.requires_grad or x.name or id(x) in variables)
 
 
-def plan(nodes: list[Node], sources: list[Source], variables: dict[int, str], limit: int, keep: Node | None) -> Plan:
-    """At most `limit` cards, with `keep` on one of them."""
-    if len(nodes) + len(sources) <= limit:
+def plan(
+    nodes: list[Node],
+    sources: list[Source],
+    variables: dict[int, str],
+    limit: int,
+    keep: Node | None,
+    layers: Sequence[Block] = (),
+) -> Plan:
+    """At most `limit` cards, with `keep` on one of them. `layers` with a title are folded in any case."""
+    if len(nodes) + len(sources) <= limit and not layers:
         return Plan([Block(i, i + 1, path=node.path) for i, node in enumerate(nodes)], sources, [], {})
     folder = Folder(nodes, sources, limit - 2 * (keep is not None and keep.op is not None), keep)
-    for depth in range(max(len(node.path) for node in nodes), 0, -1):
+    folder.fold_layers(layers)
+    if len(folder.starts) + len(sources) <= limit:
+        return Plan([folder.block(start) for start in folder.starts], sources, [], {})
+    for depth in range(max(map(len, folder.paths)), 0, -1):
         if not folder.fits():
             folder.fold_modules(depth)
     if not folder.fits():
@@ -95,6 +106,7 @@ class Folder:
         self.nodes, self.sources, self.limit, self.keep = nodes, sources, limit, keep
         self.starts = list(range(len(nodes)))
         self.folds: dict[int, Block] = {}
+        self.paths = [node.path for node in nodes]
 
     def block(self, start: int) -> Block:
         return self.folds.get(start) or Block(start, start + 1, path=self.nodes[start].path)
@@ -107,7 +119,7 @@ class Folder:
         shown, private = [], defaultdict(list)
         for source in self.sources:
             fold = self.folds.get(self.starts[bisect_right(self.starts, source.first) - 1])
-            if fold is not None and fold.kind != "formula" and source.last < fold.stop and source.x is not self.keep:
+            if fold and fold.kind in ("ops", "module") and source.last < fold.stop and source.x is not self.keep:
                 private[fold.start].append(source)
             else:
                 shown.append(source)
@@ -127,9 +139,16 @@ class Folder:
         self.folds = {start: fold for start, fold in self.folds.items() if not covered[start]}
         self.folds.update({fold.start: fold for fold in folds})
 
+    def fold_layers(self, layers: Sequence[Block]) -> None:
+        """No module is folded inside a closed layer, and none around an open one, which would close it again."""
+        for layer in layers:
+            path = (*layer.path, layer.title) if layer.title else ()
+            self.paths[layer.start : layer.stop] = [path] * (layer.stop - layer.start)
+        self.merge([layer for layer in layers if layer.title])
+
     def fold_modules(self, depth: int) -> None:
         folds, start = [], 0
-        for path, run in itertools.groupby(node.path[:depth] for node in self.nodes):
+        for path, run in itertools.groupby(path[:depth] for path in self.paths):
             stop = start + sum(1 for _ in run)
             if len(path) == depth:
                 folds.append(Block(start, stop, path[-1] or "scope", path[:-1], "module"))
@@ -193,7 +212,7 @@ class Folder:
 
     def _repeat(self, body: list[int], start: int, stop: int, rounds: int) -> Block:
         first, last = self.block(start), self.block(self.starts[bisect_right(self.starts, stop - 1) - 1])
-        if len(body) == 1 and first.kind == "module":
+        if len(body) == 1 and first.kind in ("module", "layer"):
             what = first.title if first.title == last.title else f"{first.title} … {last.title}"
         elif len(body) <= 3 and not any(place in self.folds for place in body):
             what = ", ".join(op.name for place in body if (op := self.nodes[place].op))

@@ -3,24 +3,33 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ..core import Node
 from ..notation.lettering import letters
 from .folding import Source
+from .layers import Layer, working_of
 from .look import subscript, visible
 
 
 class Names:
     """Gives each tensor or constant array a name that no other on the tape has, however much of it is folded."""
 
-    def __init__(self, variables: dict[int, str], sources: list[Source], nodes: list[Node], output: Node) -> None:
+    def __init__(
+        self,
+        variables: dict[int, str],
+        sources: list[Source],
+        nodes: list[Node],
+        output: Node,
+        described: Sequence[Layer] = (),
+    ) -> None:
         self.variables, self.output = variables, output
         self.given: dict[int, str] = {}
         self.taken: set[str] = set()
         self.deltas: dict[int, str] = {}
         self.counts: dict[str, int] = {}
         self.copies: dict[str, int] = {}
+        self.described: set[Node] = set()
         self.letters = letters()
         # If the lecturer's v₁ is a layer, ours must not be just any result.
         self.plain, self.constant = (next(c for c in spare if c not in self.letters) for spare in ("vtsrqp", "ckmngh"))
@@ -28,12 +37,16 @@ class Names:
         for x in [*(source.x for source in sources), *nodes]:  # The user's names first, so that ours make way.
             if name := x.name or variables.get(id(x)):
                 self._give(x, visible(name))
-        for source in sources:
-            if id(source.x) not in self.given:
-                self._give(source.x, self._for_source(source.x, nodes[source.first] if nodes else output))
-        for node in nodes:
-            if id(node) not in self.given:
-                self._give(node, self._for_result(node))
+        for layer in described:
+            self._give_letters(layer)
+        working = working_of(described, nodes)
+        for is_working in (False, True):  # What a layer's card hides comes last, so that no number seems to be missing.
+            for source in sources:
+                if id(source.x) not in self.given and (source.x in working) == is_working:
+                    self._give(source.x, self._for_source(source.x, nodes[source.first] if nodes else output))
+            for node in nodes:
+                if id(node) not in self.given and (node in working) == is_working:
+                    self._give(node, self._for_result(node))
 
     def of(self, x: Node) -> str:
         return self.given[id(x)]
@@ -50,6 +63,18 @@ class Names:
         self.given[id(x)] = unique
         if name.startswith(before := self.letters.before) and (layer := self._layer(x)) and name == before + layer:
             self.deltas[id(x)] = f"δ{unique.removeprefix(before)}"
+
+    def _give_letters(self, layer: Layer) -> None:
+        """A layer's parameters and constant inputs are called as its formulas call them."""
+        home = min((x.path[:-1] for x in layer.parameters.values()), key=len, default=())
+        for letter, x in layer.parameters.items():
+            if id(x) not in self.given and x.op is None:
+                self._give(x, letter + self.layers.get(home, "") * (not letter.isascii() or len(letter) == 1))
+        for letter, x in layer.inputs.items():
+            if id(x) not in self.given and not x.requires_grad:
+                self._give(x, letter)
+        for x in layer.results.values():  # It may end with a weighted sum, but it is no such layer's u.
+            self.described.add(x)
 
     def _for_source(self, x: Node, user: Node) -> str:
         if x is self.output:
@@ -80,7 +105,9 @@ class Names:
 
     def _layer(self, x: Node) -> str:
         """The subscript of the layer whose weighted sum `x` is, if it is one."""
-        return self.layers.get(x.parents[1].path[:-1], "") if is_layer(x) and x.parents[1].op is None else ""
+        if x in self.described or not is_layer(x) or x.parents[1].op is not None:
+            return ""
+        return self.layers.get(x.parents[1].path[:-1], "")
 
     def _numbered(self, letter: str, bare: bool = False) -> str:
         name = letter if bare else ""

@@ -36,6 +36,9 @@ class Card:
     backward_marks: list[str] = field(default_factory=list)  # ...and in the backward pass.
     uses: list[Wire] = field(default_factory=list, repr=False)  # In the order of the backward pass.
     exits: list[tuple[str, Value]] = field(default_factory=list)  # A fold's other results that later cards use.
+    # A layer's own equations: those that define the letters of its formula, and those that its rules share.
+    forward_lines: list[Formula] = field(default_factory=list)
+    backward_lines: list[Formula] = field(default_factory=list)
 
     @property
     def times_used(self) -> int:

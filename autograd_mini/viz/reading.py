@@ -9,7 +9,7 @@ import numpy as np
 from ..core import CONSTANT, Node, Pull, Shares, Value, pull_back
 from ..notation import formulas
 from ..notation.numbers import Row
-from ..notation.printing import Formula, printed
+from ..notation.printing import Formula, name, printed
 from ..notation.symbols import Symbol, named, symbol
 from ..ops.primitives.indexing import take_elements
 from ..ops.values import Data
@@ -23,12 +23,15 @@ from ..tensor.context import tracing
 from . import folding, look, marks
 from .exits import exits_reached
 from .fusing import Fused
+from .layers import Blackboard, Layer, layers_on, working_of
 from .names import Names, is_layer, likely_parameters
 from .picture import Card, Picture, Wire
+from .steps import equation, numbers
 from .tidying import TidyTape
 
 MOST_CARDS = 600  # With a box on each wire that is near 2,000 nodes, past which layout slows sharply.
 MOST_WIRES = 1500
+MOST_RULES = 4  # On a layer's card, for the parameters that it hides.
 WIDEST = 24  # An op with more inputs than this gets one wire from each card, as a fold does.
 
 
@@ -45,6 +48,7 @@ class Reader:
         grad: Data | None = None,
         parameters: Iterable[Tensor] | None = None,
         keep: Tensor | None = None,
+        open_layers: bool = False,
     ) -> None:
         _check(output, max_cards, grad)
         with np.errstate(all="ignore"):
@@ -55,14 +59,22 @@ class Reader:
             sources.append(folding.Source(self.output, output.snapshot, 0, 0))
         if keep is not None:
             self._check_keep(sources)
-        size = len(self.nodes) + len(sources)
+        described = layers_on(self.nodes)
+        self.names = Names(variables, sources, self.nodes, self.output, described)
+        # A card shows its last result, so one that would hide `keep` is opened.
+        closed = [x for x in described if not open_layers and self.keep not in self.nodes[x.start : x.stop - 1]]
+        self.layers = {(layer.start, layer.stop): layer for layer in closed}
+        self.blackboards: dict[int, Blackboard] = {}  # By the number of the card.
+        working = working_of(closed, self.nodes)
+        sources = [source for source in sources if source.x not in working]
+        size = len(self.nodes) + len(sources) - sum(stop - start - 1 for start, stop in self.layers)
         if min(size, max_cards or size) > MOST_CARDS:
             raise ValueError(
                 f"This graph has {size:,} cards, and at most {MOST_CARDS} can be laid out. Pass max_cards="
                 f"{MOST_CARDS} or less to fold it, or draw a result from earlier in the computation."
             )
-        self.plan = folding.plan(self.nodes, sources, variables, max_cards or size, self.keep)
-        self.names = Names(variables, sources, self.nodes, self.output)
+        blocks = [folding.Block(x.start, x.stop, str(x.scope) * (x in closed), x.path, "layer") for x in described]
+        self.plan = folding.plan(self.nodes, sources, variables, max_cards or size, self.keep, blocks)
         self.cards: list[Card] = []
         self.subjects: list[Node] = []  # The node that each card shows.
         self.card_of: dict[int, int] = {}  # By `id`, for everything on the tape.
@@ -113,6 +125,7 @@ class Reader:
         for block in plan.blocks:
             records, hidden = self.nodes[block.start : block.stop], plan.inside.get(block.start, [])
             last = records[-1]
+            layer = self.layers.get((block.start, block.stop))
             spelt = not block.title or block.kind == "formula" or (block.kind == "module" and len(records) <= 3)
             formula = printed(self._expression(last, records)) if spelt else None
             card = self._add(last, "fold" if block.title else "result", names.of(last), last.value)
@@ -124,11 +137,20 @@ class Reader:
             elif saturation.is_saturated_log(last):
                 squashes = [x for x, p in saturation.probabilities_behind([last]).items() if p.op.squash]
                 card.logits = ", ".join(names.of(x.parents[0]) for x in squashes[:3])
-            if block.kind == "formula":
+            if layer is not None:
+                self._describe(card, layer)
+            elif block.kind == "formula":
                 card.title, card.contents = "", block.title
             elif block.title and not spelt and "×" not in block.title:
                 card.contents = folding.census(records)
             self.card_of.update(dict.fromkeys(map(id, [*records, *(source.x for source in hidden)]), card.number))
+
+    def _describe(self, card: Card, layer: Layer) -> None:
+        names, last = self.names, self.subjects[card.number]
+        board = self.blackboards[card.number] = Blackboard(layer, names.of, names.variables, names.taken)
+        card.formula, card.forward_lines = board.result(last), board.forward(last)
+        if card.title != layer.scope:
+            card.title = f"{card.title}: {layer.scope}"
 
     def _worked(self, node: Node) -> Formula | None:
         """The formula in numbers, unless rounding them would make it false, as in 1 − 1 = 0.0001."""
@@ -215,7 +237,7 @@ class Reader:
         return source, target, -1 if self.cards[target].role == "fold" or len(node.parents) > WIDEST else i
 
     def _folded(self, size: int) -> str:
-        folds = [block for block in self.plan.blocks if block.title]
+        folds = [block for block in self.plan.blocks if block.title and block.kind != "layer"]
         if not folds and not self.plan.pooled:
             return ""
         modules = sum(block.kind == "module" for block in folds)
@@ -245,6 +267,19 @@ class Reader:
             if (share := self.shares.pop(wire)) is not None:
                 wire.share = self.laid(self.subjects[wire.source], share)
                 self._add_rule(wire, i)
+        for number, board in self.blackboards.items():
+            self._add_backward_lines(self.cards[number], board)
+
+    def _add_backward_lines(self, card: Card, board: Blackboard) -> None:
+        """What a layer's rules need, and the rules of the parameters that have no card."""
+        for x in board.layer.results.values():
+            if x is not self.subjects[card.number] and x in self.grads:
+                card.backward_lines.append(equation(name(self.names.gradient(x)), numbers(self.grads[x], brief=True)))
+        card.backward_lines += board.backward()
+        hidden = [x for x in board.layer.parameters.values() if self.card_of.get(id(x)) == card.number]
+        for x in hidden if len(hidden) <= MOST_RULES else ():
+            if x in self.grads and (rule := board.rule(x)):
+                card.backward_lines.append(equation(name(self.names.gradient(x)), rule))
 
     def _watching(self, pull: Pull) -> Pull:
         """`pull`, which also notes the shares that pass from one card to another."""
@@ -285,6 +320,8 @@ class Reader:
         wire.side = side_of(node, i) if i >= 0 else ""
         if not wire.side and node is self.output and sum(use.carries for use in uses if use.count) > 1:
             wire.side = "direct"  # Otherwise this one share would be written just as the whole gradient is.
+        if board := self.blackboards.get(wire.target):
+            wire.formula = board.rule(self.subjects[wire.source])
         if i < 0:
             if self.picture.is_scalar and wire.by_result and target.gradient != 0 and np.isfinite(target.gradient):
                 wire.local = float(wire.share / target.gradient)

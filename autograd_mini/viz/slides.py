@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from ..core import Value
 from ..notation import breaking
 from ..notation.printing import Formula
 from . import look, scene
+from .cards import card_label, gradient_scale
 from .files import write_whole
 from .picture import Card, Picture, Wire
 from .scene import Box, Mark, Shape, Text
@@ -26,6 +28,8 @@ PAGE = Box(0, 0, 960, 540)
 MAP, STAGE, CAPTION = Box(600, 6, 940, 44), Box(10, 50, 950, 425), Box(20, 428, 940, 536)
 CAPTION_SIZES = (26, 22, 18)
 MOST_NUMBERS = 6  # A larger array is left to its card.
+TALLEST = 500  # Points of a card. Past this, its lines must be squeezed to fit.
+MOST_EQUATIONS = 2  # In one caption.
 MOST_GRADIENTS = 4  # On one of the last slides.
 
 PREAMBLE = r"""\documentclass[aspectratio=169]{beamer}
@@ -67,9 +71,9 @@ def save(picture: Picture, steps: list[Step], ends: list[Card], folder: str | os
     folder = Path(folder).expanduser()
     if folder.exists() and not folder.is_dir():
         raise NotADirectoryError(f"{str(folder)!r} is a file. save_slides takes a folder, which it fills.")
-    stage, state = Stage(picture, STAGE), State()
+    stage, state = Stage(shortened(picture), STAGE), State()
     pictures, frames = dict[str, list[Mark]](), []
-    for n, slide in enumerate(_slides(stage, state, steps, ends), 1):
+    for n, slide in enumerate(_slides(stage, state, steps, ends, picture), 1):
         file = f"slide-{n:03}.png"
         pictures[file] = _marks(slide, stage, state)
         frames.append(_frame(slide, file))
@@ -88,6 +92,23 @@ def save(picture: Picture, steps: list[Step], ends: list[Card], folder: str | os
     return folder / "slides.tex"
 
 
+def shortened(picture: Picture) -> Picture:
+    """The picture without those equations of a layer that make its card too tall. They get slides of their own."""
+    cards, scale = [], gradient_scale(picture)
+    for card in picture.cards:
+        if card.forward_lines and card_label(card, picture, scale, True).height > TALLEST:
+            card = replace(card, forward_lines=[])
+            if card_label(card, picture, scale, True).height > TALLEST:
+                card = replace(card, backward_lines=[])
+        cards.append(card)
+    return replace(picture, cards=cards)
+
+
+def _equations(title: str, lines: list[Formula], card: Card) -> Iterator[Slide]:
+    for start in range(0, len(lines), MOST_EQUATIONS):
+        yield Slide(title, lines[start : start + MOST_EQUATIONS], [card.number], [])
+
+
 def _remove_surplus(folder: Path, kept: set[str]) -> None:
     """The pictures of a longer deck that we saved here before. Only those that its own file names are ours."""
     if (old := folder / "slides.tex").is_file():
@@ -95,8 +116,8 @@ def _remove_surplus(folder: Path, kept: set[str]) -> None:
             (folder / file).unlink(missing_ok=True)
 
 
-def _slides(stage: Stage, state: State, steps: list[Step], ends: list[Card]) -> Iterator[Slide]:
-    """Each slide in turn. `state` is brought up to date before it is yielded."""
+def _slides(stage: Stage, state: State, steps: list[Step], ends: list[Card], whole: Picture) -> Iterator[Slide]:
+    """Each slide in turn. `state` is brought up to date before it is yielded. `whole` was not `shortened`."""
     picture, last = stage.picture, stage.picture.cards[-1]
     results = [card for card in picture.cards if card.role in ("result", "fold")]
     inputs = {card.number: [wire for wire in picture.wires if wire.target == card.number] for card in picture.cards}
@@ -106,12 +127,18 @@ def _slides(stage: Stage, state: State, steps: list[Step], ends: list[Card]) -> 
         state.lit = {f"value{card.number}", *(f"wire{wire.number}" for wire in inputs[card.number])}
         caption = [_without(forward_step(card), card.value)]
         yield Slide(f"Forward {i} of {len(results)}", caption, [card.number], inputs[card.number])
+        if not card.forward_lines:
+            yield from _equations(f"Forward {i} of {len(results)}", whole.cards[card.number].forward_lines, card)
     state.lit = {f"gradient{last.number}"}
     state.known |= state.lit
     yield Slide("Backward", [_gradient(last, picture)], [last.number], inputs[last.number])
     totals: dict[int, Value] = {}
+    entered: set[Card] = set()
     for i, step in enumerate(steps, 1):
         wire = picture.wires[step.wire]
+        if (target := picture.cards[wire.target]) not in entered and not target.backward_lines:
+            entered.add(target)
+            yield from _equations(f"Backward {i} of {len(steps)}", whole.cards[target.number].backward_lines, target)
         gradient, passed = f"gradient{wire.source}", {f"wire{wire.number}", f"box{wire.number}"}
         state.lit = {gradient, *passed}
         state.known |= {*passed, f"faults{wire.target}", *[gradient] * step.complete}

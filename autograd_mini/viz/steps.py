@@ -44,12 +44,14 @@ def words(text: str) -> Formula:
     return Formula(text, latex.prose(text))
 
 
-def numbers(array: Value) -> Formula:
+def numbers(array: Value, brief: bool = False) -> Formula:
+    """If `brief`, an array is given by its shape and norm, however small it is."""
     text = look.inline(array)
     if not np.ndim(array):
         return plain(text)
-    if not look.is_small(array):
+    if brief or not look.is_small(array):
         size, norm = plain(look.shape(np.shape(array))), plain(look.number(look.norm(array)))
+        text = f"({size.text}, norm {norm.text})" if brief else text
         return Formula(text, rf"({size.latex},\ \text{{norm }} {norm.latex})")
     rows = [" & ".join(plain(text).latex for text in row) for row in grid(array)]
     return Formula(text, r"\begin{bmatrix}" + r" \\ ".join(rows) + r"\end{bmatrix}")
@@ -79,6 +81,11 @@ def forward_step(card: Card) -> Formula:
     if card.role != "parameter" or not card.path or re.fullmatch(r"layer \d+", " / ".join(card.path)):
         return line
     return join(line, words(f"  (in {look.visible(' / '.join(card.path))})"))  # A picture has a box to say so.
+
+
+def aside(line: Formula) -> Formula:
+    """One of a layer's own equations, set in from the steps."""
+    return line._replace(text=f"    {line.text}")
 
 
 def backward_steps(picture: Picture, wanted: set[int]) -> list[Step]:
@@ -111,7 +118,7 @@ def shares_of(card: Card) -> list[Wire]:
 def _sides(wire: Wire, picture: Picture) -> list[Formula]:
     """One share, from symbols to numbers."""
     source, target = picture.cards[wire.source], picture.cards[wire.target]
-    if not wire.by_result:
+    if not wire.by_result and wire.formula is None:
         return [_through(wire, target), numbers(wire.share)]
     if not picture.is_scalar:
         return [share_formula(wire, picture), numbers(wire.share)]

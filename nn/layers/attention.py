@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 import autograd_mini as ag
+from autograd_mini.tensor.described import described
 
 from ..module import Module
 from .basic import Linear, Seed
 from .checks import check_batch_first, check_sizes, fitted
 from .dropout import Dropout
+from .formulas.attention import describe
 
 
 class MultiheadAttention(Module):
@@ -50,8 +52,8 @@ class MultiheadAttention(Module):
         def matrix(inputs: int, outputs: int) -> ag.Tensor:
             return Linear(inputs, outputs, dtype=dtype, seed=rng).weight
 
-        self._is_packed = self.kdim == self.vdim == embed_dim
-        if self._is_packed:
+        self.is_packed = self.kdim == self.vdim == embed_dim
+        if self.is_packed:
             self.in_proj_weight = matrix(embed_dim, 3 * embed_dim)
         else:
             widths = embed_dim, self.kdim, self.vdim
@@ -60,6 +62,7 @@ class MultiheadAttention(Module):
         self.out_proj = Linear(embed_dim, embed_dim, bias, dtype=dtype, seed=rng)
         self.on_weights = Dropout(dropout, seed=rng)
 
+    @described(describe)
     def forward(
         self,
         query: Any,
@@ -84,7 +87,7 @@ class MultiheadAttention(Module):
     def _projected(self, *inputs: Any) -> list[Any]:
         own = (
             ag.split(self.in_proj_weight, 3)
-            if self._is_packed
+            if self.is_packed
             else [self.q_proj_weight, self.k_proj_weight, self.v_proj_weight]
         )
         biases = [] if self.in_proj_bias is None else [ag.split(self.in_proj_bias, 3)]

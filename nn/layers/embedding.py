@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 import autograd_mini as ag
+from autograd_mini.tensor.described import described
 
 from ..module import Module
 from .basic import Seed
 from .checks import check_sizes
+from .formulas.embedding import describe
 
 
 class Embedding(Module):
@@ -38,6 +40,7 @@ class Embedding(Module):
         self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
         self.weight = ag.Tensor(rows, dtype=dtype)
 
+    @described(describe)
     def forward(self, x: Any) -> Any:
         symbols = self._as_symbols(x)
         rows = self.weight[symbols]

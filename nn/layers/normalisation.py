@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 import autograd_mini as ag
+from autograd_mini.tensor.described import described
 
 from ..module import Module
 from .basic import Seed
 from .checks import check_sizes, fitted
+from .formulas.normalisation import describe_batch_norm, describe_layer_norm
 
 
 def _moments(x: Any, axes: tuple[int, ...]) -> tuple[Any, Any, Any]:
@@ -45,6 +47,7 @@ class LayerNorm(Module):
         self.weight = ag.Tensor(np.ones(shape), dtype=dtype) if elementwise_affine else None
         self.bias = ag.Tensor(np.zeros(shape), dtype=dtype) if elementwise_affine and bias else None
 
+    @described(describe_layer_norm)
     def forward(self, x: Any) -> Any:
         x, count = ag.asarray(x), len(self.normalized_shape)
         x = fitted(self, x, self._dtype, (*["any"] * max(x.ndim - count, 0), *self.normalized_shape))
@@ -88,8 +91,10 @@ class BatchNorm(Module):
             self.running_var = ag.Tensor(np.ones(num_features), dtype=dtype, requires_grad=False)
             self.num_batches_tracked = ag.Tensor(0, requires_grad=False)
 
+    @described(describe_batch_norm)
     def forward(self, x: Any) -> Any:
-        x = fitted(self, x, self._dtype, *(("samples", self.num_features, *later) for later in self.later_axes))
+        shapes: list[tuple[int | str, ...]] = [("samples", self.num_features, *later) for later in self.later_axes]
+        x = fitted(self, x, self._dtype, *shapes)
         by_channel, count = (-1, *[1] * (x.ndim - 2)), x.size // self.num_features
         if self.training or not self.track_running_stats:
             if count < 2:

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 import autograd_mini as ag
+from autograd_mini.tensor.described import described
 
 from ..module import Module
 from .basic import Seed
 from .checks import check_batch_first, check_sizes, fitted
 from .dropout import Dropout
+from .formulas.recurrent import describe
 
 State = tuple[Any, ...]  # (h,), or (h, c) in an LSTM.
 
@@ -41,17 +43,17 @@ class Recurrent(Module):
         check_sizes(self, input_size=input_size, hidden_size=hidden_size, num_layers=num_layers)
         check_batch_first(self, batch_first)
         self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
-        self._directions = ("", "_reverse") if bidirectional else ("",)
+        self.directions = ("", "_reverse") if bidirectional else ("",)
         rng, limit, rows = np.random.default_rng(seed), hidden_size**-0.5, self.gates * hidden_size
         for layer in range(num_layers):
-            inputs = hidden_size * len(self._directions) if layer else input_size
+            inputs = hidden_size * len(self.directions) if layer else input_size
             shapes = {
                 "weight_ih": (rows, inputs),
                 "weight_hh": (rows, hidden_size),
                 "bias_ih": (rows,),
                 "bias_hh": (rows,),
             }
-            for direction in self._directions:
+            for direction in self.directions:
                 for name, shape in list(shapes.items())[: 4 if bias else 2]:
                     setattr(
                         self, f"{name}_l{layer}{direction}", ag.Tensor(rng.uniform(-limit, limit, shape), dtype=dtype)
@@ -62,6 +64,7 @@ class Recurrent(Module):
         """The next state, given x Wᵢₕᵀ + bᵢₕ and h Wₕₕᵀ + bₕₕ."""
         raise NotImplementedError
 
+    @described(describe)
     def forward(self, x: Any, hx: Any = None) -> Any:
         dtype = self._weights("ih", "_l0")[0].dtype
         x = fitted(self, x, dtype, ("samples", "steps", self.input_size), ("steps", self.input_size))
@@ -70,7 +73,7 @@ class Recurrent(Module):
         starts, ends = self._starts(hx, x), list[State]()
         for layer in range(self.num_layers):
             x = self.between_layers(x) if layer else x
-            runs = [self._run(x, starts.pop(0), f"_l{layer}{direction}") for direction in self._directions]
+            runs = [self._run(x, starts.pop(0), f"_l{layer}{direction}") for direction in self.directions]
             x = ag.concatenate([outputs for outputs, _ in runs], -1) if runs[1:] else runs[0][0]
             ends += [end for _, end in runs]
         last = tuple(ag.stack(list(part)) for part in zip(*ends))
@@ -89,7 +92,7 @@ class Recurrent(Module):
         return [t for kind in ("weight", "bias") if (t := getattr(self, f"{kind}_{source}{suffix}", None)) is not None]
 
     def _starts(self, hx: Any, x: Any) -> list[State]:
-        shape = (self.num_layers * len(self._directions), *x.shape[:-2], self.hidden_size)
+        shape = (self.num_layers * len(self.directions), *x.shape[:-2], self.hidden_size)
         if hx is None:
             return [(np.zeros(shape[1:], x.dtype),) * self.parts_of_state] * shape[0]
         if self.parts_of_state > 1 and not (isinstance(hx, tuple | list) and len(hx) == self.parts_of_state):

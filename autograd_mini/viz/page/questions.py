@@ -25,6 +25,7 @@ def question(step: Step, before: Value | None, picture: Picture) -> dict[str, An
     inputs = list(dict.fromkeys(picture.cards[use.source] for use in picture.wires if use.target == wire.target))
     name = _name(step, picture)
     has_rule = step.rule is not None and all(c.value is not None and look.is_small(c.value) for c in (*inputs, target))
+    has_rule = has_rule and target.role != "fold"  # A layer's rule needs numbers from inside it.
     if not (has_rule or step.local is not None) or not np.isfinite(total).all():
         return _about_shape(name, step) if total.ndim else None
     # Of a large matrix one row is asked for: the largest, so that it is not a row of zeros.
