@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,12 +17,17 @@ import autograd_mini as ag
 from autograd_mini.check.anatomy import source
 from autograd_mini.check.report import listed
 from autograd_mini.core import Node, history
+from autograd_mini.ops.primitives.convolution import conv, conv_with_bias
 from autograd_mini.tensor.context import transforming
+from autograd_mini.tensor.described import described_scope
 
 from ..layers import Linear, Sequential
+from ..layers.normalisation import BatchNorm
 from ..mlp import MLP
 from ..module import Module, uncompiled
 from ..training.history import axes
+from ..training.rollback import state_kept
+from .inside import probes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,6 +43,10 @@ ADVICE = {
     "dead units": "They pass no gradient back. Try {}a lower learning rate, and scale the inputs.",
     "no gradient": "δ is 0 at the last layer: the loss is at its minimum, or the output has saturated.",
     "healthy": "Every layer that was measured gets a gradient.",
+}
+THROUGH_TIME = {
+    "vanishing": "The early steps will hardly be learnt from. Try gates that keep the state, or shorter sequences.",
+    "exploding": "A step will throw the weights far off. Try nn.clip_grad_norm, or smaller recurrent weights.",
 }
 # What to try in place of an activation.
 BETTER = {
@@ -70,6 +81,7 @@ class Use(NamedTuple):
     weight: Node | None
     norm: float  # Of its δ.
     dead: float = 0.0
+    place: int | None = None  # For a time step of a recurrent layer: what to list it by, in place of `order`.
 
 
 def measure(model: Module, x: Any, d: Any, loss: Callable[..., Any]) -> tuple[list[LayerFlow], float]:
@@ -81,8 +93,13 @@ def measure(model: Module, x: Any, d: Any, loss: Callable[..., Any]) -> tuple[li
 
 
 @contextmanager
-def _forward(model: Module, x: Any, d: Any, loss: Callable[..., Any]) -> Iterator[tuple[ag.Tensor, ag.Tensor]]:
-    """The output and the loss, with dropout off. The model and its `.grad`s are left as they were."""
+def _forward(
+    model: Module, x: Any, d: Any, loss: Callable[..., Any], batch_statistics: bool = False
+) -> Iterator[tuple[ag.Tensor, ag.Tensor]]:
+    """The output and the loss, with dropout off. The model and its `.grad`s are left as they were.
+
+    With `batch_statistics`, a batch norm that is training stays so: its running means would give another δ.
+    """
     if not isinstance(model, Module):
         raise TypeError(f"Expected an nn.Module, not {type(model).__name__}. For any other graph, use ag.draw.")
     if not callable(loss):
@@ -93,10 +110,13 @@ def _forward(model: Module, x: Any, d: Any, loss: Callable[..., Any]) -> Iterato
     modes = [(module, module.training) for module in model.modules()]
     try:
         model.eval()
-        with np.errstate(all="ignore"), transforming():
+        for module, training in modes:
+            module.training = training and batch_statistics and isinstance(module, BatchNorm)
+        with np.errstate(all="ignore"), state_kept(model), transforming():
             # As a tensor, the input puts frozen layers on the tape too. A model of the user's may want it as it is.
             y = model(ag.Tensor(x) if isinstance(model, MLP | Sequential | Linear) else x)
             error = loss(y, d)
+            y = y if isinstance(y, ag.Tensor) else error  # A recurrent layer gives its outputs and its state.
             if not isinstance(error, ag.Tensor) or error.size != 1:
                 raise ValueError("The loss must return one number as a tensor. Use reduction='mean' or 'sum'.")
             yield y, error
@@ -117,7 +137,9 @@ def _layers(y: ag.Tensor, error: ag.Tensor) -> list[LayerFlow]:
         tensors = [t for t in record.inputs if isinstance(t, ag.Tensor) and t.requires_grad and (t.op or not t.path)]
         is_layer = record.output.node.op is ag.linear
         behind[record.output] = {len(records)} if is_layer else set().union(*map(origins, tensors))
-        if is_layer:
+        if described_scope(record.output.node) is not None:  # No slope is taken through a whole layer.
+            behind[record.output] = {-2}
+        elif is_layer:
             records.append(record)
         elif len(record.inputs) == 1:
             steps[id(record.inputs[0]), id(record.output)] = record.op
@@ -145,17 +167,30 @@ def _bare_uses(model: Module, y: ag.Tensor, error: ag.Tensor, layers: list[Layer
     for record in ag.tape(y):
         node = record.output.node
         weights = [w for w in map(source, node.parents) if w is not None and w in names]
-        if node.op is ag.linear or (node.op and node.op.additive and source(node) is None):
+        is_added = node.op and node.op.additive and source(node) is None
+        if node.op is ag.linear or is_added or described_scope(node) is not None:
             added.update(weights)
         elif node.op and weights and source(node) is None:
-            found.append((record.output, weights[0], bool(node.op.product)))
+            found.append((record.output, weights[0], bool(node.op.product) or node.op in (conv, conv_with_bias)))
     counts = Counter(w for _, w, _ in found)
     results = [(u, w) for u, w, is_product in found if is_product or counts[w] > 1]
     deltas = ag.gradients(error, [u for u, _ in results]) if results else []
-    labels = _numbered([names[w] for _, w in results])
+    in_module = {w: " / ".join(u.path) for u, w in results if u.node.op in (conv, conv_with_bias)}
+    labels = _numbered([in_module.get(w) or names[w] for _, w in results])
     uses = [Use(u.node.order, name, w, look.norm(_array(g))) for (u, w), name, g in zip(results, labels, deltas)]
     seen = added | {source(x) for u in [*(u.node for u, _ in results), *(y.node for y in layers)] for x in u.parents}
     return uses, [name for w, name in names.items() if w not in seen]
+
+
+def _uses_inside(y: ag.Tensor, error: ag.Tensor) -> list[Use]:
+    """The layers that are made of several ops, and the time steps of those that are recurrent."""
+    found = probes(y.node)
+    deltas = ag.gradients(error, [ag.Tensor.at_node(probe.node, probe.node.value) for probe in found]) if found else []
+    names = _numbered([probe.name for probe in found])
+    return [
+        Use(probe.node.order, name, probe.weight, look.norm(_array(g)), place=probe.place if probe.weight else None)
+        for probe, name, g in zip(found, names, deltas)
+    ]
 
 
 def _numbered(names: list[str]) -> list[str]:
@@ -185,6 +220,8 @@ class GradientFlow:
     activations: tuple[str, ...] = ()  # Of the hidden layers.
     unseen: tuple[str, ...] = ()  # The parameters that belong to none of these layers.
     start: int = 0  # Which layer is compared with the last: the first, or the first step of a recurrence.
+    end: int = -1  # The last. That is the earliest time step, if a layer reads its sequence backwards.
+    steps: tuple[int, ...] = ()  # Which entries are the time steps of a recurrent layer.
 
     @property
     def message(self) -> str:
@@ -195,12 +232,13 @@ class GradientFlow:
             evidence = f"{self.dead[worst]:.0%} of the units of {self.names[worst]} are flat on every sample. "
         elif not all(map(math.isfinite, self.norms)):
             evidence = "δ is not finite. "
-        elif len(self.norms) > 1 and self.norms[-1]:
-            ratio = look.number(self.norms[self.start] / self.norms[-1])
-            evidence = f"δ at {self.names[self.start]} is {ratio} times that at {self.names[-1]}. "
+        elif len(self.norms) > 1 and self.norms[self.end]:
+            ratio = look.number(self.norms[self.start] / self.norms[self.end])
+            evidence = f"δ at {self.names[self.start]} is {ratio} times that at {self.names[self.end]}. "
         swaps = [swap for name, swap in BETTER.get(self.verdict, {}).items() if name in self.activations]
         unseen = f" The gradient at {listed(self.unseen)} was not measured." if self.unseen else ""
         advice = ADVICE[self.verdict].format(*swaps, "")
+        advice = THROUGH_TIME.get(self.verdict, advice) if self.start in self.steps else advice
         if self.verdict == "healthy" and (idle := [name for name, norm in zip(self.names, self.norms) if not norm]):
             advice = f"But δ is 0 at {listed(idle)}."  # The gradient goes round it, as in a residual network.
         return f"{self.verdict}: {evidence}{advice}{unseen}"
@@ -225,13 +263,41 @@ class GradientFlow:
         self._mark(ax, ax.lines[-1].get_color())
         if not np.isnan(shown).all():
             ax.set_yscale("log")
-        ax.set(xlabel="layer  (the gradient flows from right to left)", ylabel="‖δ‖")
+        along = "layer or time step" if self.steps else "layer"
+        ax.set(xlabel=f"{along}  (the gradient flows from right to left)", ylabel="‖δ‖")
+        if self.steps and not label:
+            self._shade_steps(ax)
         ax.set_xlim(0.5, max(len(layers) + 0.5, ax.get_xlim()[1]))
         where = f" in {self.names[int(np.argmax(self.dead))]}" * (self.verdict == "dead units")
         ax.set_title("Gradient flow" if label else f"Gradient flow: {self.verdict}{where}")
         if label:
             ax.legend(frameon=False)
         return ax
+
+    def _shade_steps(self, ax: Axes) -> None:
+        """A band behind the time steps of each recurrent layer, with its name."""
+        runs = groupby(self.steps, lambda i: re.sub(r"(, )?step \d+\)", ")", self.names[i]).replace(" ()", ""))
+        bands = [(name, list(run)) for name, run in runs]
+        ticks = {i + 1: name for i, name in enumerate(self.names) if i not in self.steps and len(self.names) <= 60}
+        for name, run in bands:
+            every = max(len(self.steps) // 6, 1)
+            ticks |= {i + 1: str(t) for t, i in enumerate(run, 1) if t % every == 0 and (t < len(run) or every < 3)}
+            ax.axvspan(run[0] + 0.6, run[-1] + 1.4, color=look.PARAMETER, alpha=0.5, linewidth=0, zorder=0)
+            text = f"{name}: steps 1 to {len(run)}" if len(bands) == 1 else name.replace(" (", "\n(")
+            size = 15 if len(bands) <= 2 else 9
+            ax.text(
+                (run[0] + run[-1]) / 2 + 1,
+                0.98,
+                text,
+                transform=ax.get_xaxis_transform(),
+                ha="center",
+                va="top",
+                size=size,
+            )
+        ax.set_xticks(list(ticks), list(ticks.values()))
+        for tick, label in zip(ticks, ax.get_xticklabels()):
+            if tick - 1 not in self.steps:
+                label.set(rotation=90, size=11)
 
     def _mark(self, ax: Axes, colour: Any) -> None:
         """Shade the dead layers, and put at the edge the norms for which a log scale has no place."""
@@ -251,7 +317,8 @@ class GradientFlow:
 def gradient_flow(model: Module, x: Any, d: Any, loss: Callable[..., Any]) -> GradientFlow:
     """The size of δ = ∂E/∂u at each layer, with a verdict. No `.grad` is touched.
 
-    A layer is a `Linear`, a matrix product with a parameter, or each use of a parameter that is used repeatedly.
+    A layer is one of ours with parameters, a matrix product with a parameter, or each use of a parameter that is used
+    repeatedly. A recurrent layer has an entry for each time step, in the order of time.
     δ vanishes or explodes if it is 100 times smaller or larger at the first layer than at the last. A hidden
     unit is dead if its activation is flat on every sample; half of a layer gives the verdict.
 
@@ -261,27 +328,34 @@ def gradient_flow(model: Module, x: Any, d: Any, loss: Callable[..., Any]) -> Gr
     'vanishing'
     """
     model = uncompiled(model)
-    with _forward(model, x, d, loss) as (y, error):
+    with _forward(model, x, d, loss, batch_statistics=True) as (y, error):
         layers = _layers(y, error)
         uses, unseen = _bare_uses(model, y, error, layers)
+        uses += _uses_inside(y, error)
     for layer in layers:
         slope = None if layer.slope is None or layer is layers[-1] else layer.slope.reshape(-1, layer.u.shape[-1])
         flat = 0.0 if slope is None else float((slope == 0).all(axis=0).mean())
         uses.append(Use(layer.node.order, layer.name, source(layer.node.parents[1]), look.norm(layer.delta), flat))
     if not uses:
         raise ValueError(NO_LAYERS)
-    _, names, weights, norms, dead = map(list, zip(*sorted(uses, key=lambda use: use.order)))
+    uses.sort(key=lambda use: use.place or use.order)
+    _, names, weights, norms, dead, places = map(list, zip(*uses))
+    ran = sorted(range(len(uses)), key=lambda i: uses[i].order)
+    # A loss on one time step sends nothing to those that ran after it.
+    end = next((i for i in reversed(ran) if norms[i] or not places[i]), ran[-1]) if any(norms) else ran[-1]
     # A layer that feeds every step of a recurrence gets the last step's δ, and would hide what the first step gets.
-    starts = [0, *(weights.index(w) for w, count in Counter(weights).items() if w is not None and count > 1)]
+    repeated = [w for w, count in Counter(weights).items() if w is not None and count > 1]
+    starts = [ran[0], *(next(i for i in ran if weights[i] is w) for w in repeated)]
     weakest, strongest = (pick(starts, key=norms.__getitem__) for pick in (min, max))
     samples, start = math.prod(layers[0].u.shape[:-1]) if layers else 0, 0
-    if not all(map(math.isfinite, norms)) or norms[strongest] > STEEP * norms[-1] > 0:
+    if not all(map(math.isfinite, norms)) or norms[strongest] > STEEP * norms[end] > 0:
         verdict, start = "exploding", strongest
     elif max(dead) >= (0.5 if samples >= ENOUGH_SAMPLES else 1):
         verdict = "dead units"
-    elif not norms[-1]:
+    elif not norms[end]:
         verdict = "no gradient"
     else:
-        verdict, start = "vanishing" if norms[weakest] * STEEP < norms[-1] else "healthy", weakest
+        verdict, start = "vanishing" if norms[weakest] * STEEP < norms[end] else "healthy", weakest
     activations = tuple(layer.activation for layer in layers[:-1])
-    return GradientFlow(names, norms, dead, verdict, activations, tuple(unseen), start)
+    steps = tuple(i for i, place in enumerate(places) if place)
+    return GradientFlow(names, norms, dead, verdict, activations, tuple(unseen), start, end, steps)
