@@ -49,6 +49,7 @@ class Explanation:
         for wire in reversed(picture.wires):
             if wire.source in wanted:
                 wanted.add(wire.target)
+        self._layers = [card for card in picture.cards if card.backward_lines and card.number in wanted - {wrt}]
         self.steps: list[Step] = backward_steps(picture, wanted)
         leaves = [card for card in picture.cards if card.role in ("input", "parameter") and card.gradient is not None]
         self._ends = leaves if wrt is None else [picture.cards[wrt]]
@@ -62,16 +63,15 @@ class Explanation:
         picture, last = self._picture, self._picture.cards[-1]
         start = equation(gradient_of(last, picture), numbers(last.gradient))
         lines: Sequence[Formula | Step] = sums.backward_sums(picture) if self._by_sums else self.steps
-        forward, backward, entered = list[Formula](), list[Formula](), set[int]()
+        forward, backward, layers = list[Formula](), list[Formula](), list(self._layers)
         for card in picture.cards:
             forward += [forward_step(card), *map(aside, card.forward_lines)] if card.value is not None else []
         for i, line in enumerate(lines, 1):
-            if isinstance(line, Step) and (target := picture.wires[line.wire].target) not in entered:
-                entered.add(target)
-                backward += _way_into(picture.cards[target])
+            while layers and isinstance(line, Step) and layers[-1].number >= picture.wires[line.wire].target:
+                backward += _way_into(layers.pop())
             backward.append(Formula(f"{i}. {line.text}", line.latex))
-        for card in reversed(picture.cards) if self._wrt is None else ():  # It may hide all that it passes back to.
-            backward += _way_into(card) if card.number not in entered else []
+        for card in reversed(layers):  # It may hide all that it passes back to.
+            backward += _way_into(card)
         where = "" if picture.is_scalar else f", where ∇ is the gradient of {picture.objective}"
         sections = [
             ("Forward", forward),
@@ -173,8 +173,7 @@ class Explanation:
 def _way_into(card: Card) -> list[Formula]:
     """The equations that the steps through a layer share."""
     heading = words(f"Through {card.title}:")
-    lines = [heading._replace(latex=f"&{heading.latex}"), *map(aside, card.backward_lines)]
-    return lines if card.backward_lines else []
+    return [heading._replace(latex=f"&{heading.latex}"), *map(aside, card.backward_lines)]
 
 
 def explain(

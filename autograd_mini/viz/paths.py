@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Container
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..core import Node, Value
+from ..core import Node, Shares, Value, sweep
 from . import look
 from .reading import Reader, differentiable_inputs, side_of
 
@@ -48,12 +49,25 @@ def routes(reader: Reader, wrt: Node) -> tuple[int, list[Route]]:
     counts, trails = {reader.output: 1}, {reader.output: [Trail(reader.seed, reader.output, 0, None)]}
     has_nan = wrt in reader.grads and bool(np.isnan(reader.grads[wrt]).any())
     has_nan = has_nan or not all(np.isfinite(reader.grads.get(node, 0)).all() for node in reader.probabilities)
+    closed = {
+        x: reader.nodes[start:stop] for (start, stop), layer in reader.layers.items() for x in layer.results.values()
+    }
+
+    def shares_of(node: Node, g: Value) -> Shares:
+        """A layer that is one card is one step of a path, however many ways lead through it."""
+        if node not in closed:
+            return reader.local_shares(node, g, leads_there)
+        grads = {node: g}
+        for _ in sweep(closed[node], grads, lambda x, g: reader.local_shares(x, g, leads_there)):
+            pass
+        return list(grads.items())  # All that is left is what the layer was given.
+
     for node in reversed(reader.nodes):
         if node is wrt or node not in trails:
             continue
         count = counts.pop(node)
         for rank, trail in enumerate(trails.pop(node)):
-            for through, (x, g) in enumerate(reader.local_shares(node, trail.g, leads_there)):
+            for through, (x, g) in enumerate(shares_of(node, trail.g)):
                 if not has_nan and np.isnan(g).any():  # Then it is in elements that were never used.
                     g = np.where(np.isnan(g), 0, g)[()]
                 if rank == 0:
@@ -64,14 +78,14 @@ def routes(reader: Reader, wrt: Node) -> tuple[int, list[Route]]:
                     arrived.sort(key=_size, reverse=True)
                     arrived.pop()
     largest = sorted(trails.get(wrt, []), key=_size, reverse=True)
-    return counts.get(wrt, 0), [_route(trail, reader, leads_there) for trail in largest]
+    return counts.get(wrt, 0), [_route(trail, reader, leads_there, closed) for trail in largest]
 
 
 def _size(trail: Trail) -> float:
     return look.norm(trail.g) if trail.g.ndim else abs(float(trail.g))
 
 
-def _route(last: Trail, reader: Reader, leads_there: set[Node]) -> Route:
+def _route(last: Trail, reader: Reader, leads_there: set[Node], closed: Container[Node]) -> Route:
     trails = [last]
     while (previous := trails[-1].previous) is not None:
         trails.append(previous)
@@ -81,9 +95,12 @@ def _route(last: Trail, reader: Reader, leads_there: set[Node]) -> Route:
     for trail in trails:
         card = reader.card_of[id(trail.at)]
         name = reader.cards[card].name if reader.subjects[card] is trail.at else "…"
+        if trail.at in closed and card in reader.blackboards:
+            name = reader.names.of(trail.at)
         if name != "…" or names[-1] != "…":
             names.append(name)
-            sides.append("" if name == "…" else _side(trail, leads_there))
+            is_after_layer = trail.previous is not None and trail.previous.at in closed
+            sides.append("" if name == "…" or is_after_layer else _side(trail, leads_there))
     factors = []
     if "…" not in names and not any(trail.at.value.ndim for trail in trails):
         for before, trail in itertools.pairwise(trails):

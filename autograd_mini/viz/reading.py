@@ -9,7 +9,7 @@ import numpy as np
 from ..core import CONSTANT, Node, Pull, Shares, Value, pull_back
 from ..notation import formulas
 from ..notation.numbers import Row
-from ..notation.printing import Formula, name, printed
+from ..notation.printing import Formula, join, name, printed
 from ..notation.symbols import Symbol, named, symbol
 from ..ops.primitives.indexing import take_elements
 from ..ops.values import Data
@@ -26,7 +26,7 @@ from .fusing import Fused
 from .layers import Blackboard, Layer, layers_on, working_of
 from .names import Names, is_layer, likely_parameters
 from .picture import Card, Picture, Wire
-from .steps import equation, numbers
+from .steps import equation, numbers, words
 from .tidying import TidyTape
 
 MOST_CARDS = 600  # With a box on each wire that is near 2,000 nodes, past which layout slows sharply.
@@ -271,11 +271,14 @@ class Reader:
             self._add_backward_lines(self.cards[number], board)
 
     def _add_backward_lines(self, card: Card, board: Blackboard) -> None:
-        """What a layer's rules need, and the rules of the parameters that have no card."""
+        """What a layer's rules need, and the rules of the tensors that have no card."""
         for x in board.layer.results.values():
             if x is not self.subjects[card.number] and x in self.grads:
                 card.backward_lines.append(equation(name(self.names.gradient(x)), numbers(self.grads[x], brief=True)))
         card.backward_lines += board.backward()
+        for x in dict.fromkeys(board.layer.inputs.values()):  # Another card may give it, and show something else.
+            if x in self.grads and self.subjects[self.card_of[id(x)]] is not x and (rule := board.rule(x)):
+                card.backward_lines.append(equation(join(words("share of "), name(self.names.gradient(x))), rule))
         hidden = [x for x in board.layer.parameters.values() if self.card_of.get(id(x)) == card.number]
         for x in hidden if len(hidden) <= MOST_RULES else ():
             if x in self.grads and (rule := board.rule(x)):

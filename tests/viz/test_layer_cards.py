@@ -99,6 +99,18 @@ def test_wrt_may_be_any_result_or_one_weight():
     assert one == pytest.approx(gradient[0, 1])
 
 
+def test_a_layer_is_one_step_of_a_path():
+    x = ag.Tensor(X)
+    y, h = nn.GRU(4, 4, seed=0)(x)
+    z, w = nn.MultiheadAttention(4, 2, seed=0)(y, y, x, is_causal=True, average_attn_weights=False)
+    explanation = ag.explain((z**2).sum() + (w**2).sum() + h.sum(), x)
+    routes = {tuple(name for name in path.names if name in "xyzwh") for path in explanation.paths}
+    assert routes == {("z", "x"), ("z", "y", "x"), ("w", "y", "x"), ("h", "x")} and explanation.path_count == 4
+    np.testing.assert_allclose(sum(path.share for path in explanation.paths), explanation.gradients["x"])
+    text = str(explanation)  # The GRU's card shows h, so the rule for y has no wire of its own.
+    assert text.index("share of ∇y = ∇Q W[:4] + ∇K W[4:8]") < text.index("Through GRU")
+
+
 def test_the_scope_neither_keeps_the_tape_alive_nor_stops_copies():
     gc.disable()
     try:
