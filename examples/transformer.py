@@ -39,7 +39,7 @@ def main(out):
     model = Transformer(rng)
     optimizer = nn.Adam(model.parameters(), lr=0.005)
     nn.fit(model, x, x[:, ::-1], loss=nn.softmax_cross_entropy, optimizer=optimizer, epochs=12, seed=0)
-    ag.draw(nn.softmax_cross_entropy(model(x[:2]), x[:2, ::-1])).save(out / "transformer.png")
+    ag.draw(nn.softmax_cross_entropy(model(x[:2]), x[:2, ::-1]), max_cards=16).save(out / "transformer.png")
 
     with ag.no_grad():
         answers = model(unseen).argmax(axis=-1)

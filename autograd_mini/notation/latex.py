@@ -22,7 +22,8 @@ _SIGNS = {
     "−": "-", "×": r"\times", "·": r"\cdot", "⊙": r"\odot", "∇": r"\nabla", "∂": r"\partial",
     "‖": r"\|", "½": r"\tfrac{1}{2}", "≤": r"\le", "≥": r"\ge", "≠": r"\ne", "∞": r"\infty", "…": r"\dots",
     "→": r"\to", "√": r"\surd", "ᵀ": r"^\top", "′": "'", "≈": r"\approx", "\\": r"\backslash", "^": r"\wedge",
-    "~": r"\sim", "⊗": r"\otimes", "ŷ": r"\hat{y}",
+    "~": r"\sim", "⊗": r"\otimes",
+    "⋆": r"\star", "∗": r"\ast", "ŷ": r"\hat{y}",
     **{c: "\\" + c for c in "&%$#_{}"},
 }  # fmt: skip
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
@@ -31,7 +32,7 @@ _SIGNS |= {
     for c in _GREEK
 }
 _LOWERED, _RAISED = "₀-₉₊₋ₕₙₒₜₓ", "⁻⁰¹²³⁴-⁹ʳᶻⁿ"
-_MATH_ONLY = f"[∇∂⊙∞×−‖≤≥≠≈→…′ᵀŷ{_GREEK}{_LOWERED}{_RAISED}]+"
+_MATH_ONLY = f"[∇∂⊙⋆∗∞×−‖≤≥≠≈→…′ᵀŷ{_GREEK}{_LOWERED}{_RAISED}]+"
 
 
 def text(words: str) -> str:

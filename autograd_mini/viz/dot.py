@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from typing import Any
 
 from . import look, rows
@@ -150,9 +151,10 @@ def _legend(picture: Picture, bars: bool) -> str:
         rules += "".join(line.text for card in picture.cards for line in card.backward_lines)
         hints += [f"δ = ∇{picture.letters.before}"] * any(card.gradient_name.startswith("δ") for card in picture.cards)
         signs = {"⊙": "⊙ element by element", "Σ₀": "Σ₀ sums over rows", "Σ₁": "Σ₁ sums along axis 1"}
+        signs |= {"⋆": "⋆ slides the kernel as it is", "∗": "∗ slides it flipped"}
         signs["spread("] = "spread = copy to the full shape"
         hints += [hint for sign, hint in signs.items() if sign in rules]
-        hints += ["[…] is 1 if true, else 0"] * any(f" {sign} " in rules for sign in "<>≤≥=≠")
+        hints += ["[…] is 1 if true, else 0"] * bool(re.search(r"\[[^][]* [<>≤≥=≠] ", rules))
         hints += ["bar = size of the gradient, on a log scale"] * bars
     if any(card.value is not None and not look.is_small(card.value) for card in picture.cards):
         hints.append("‖ ‖ = norm")
