@@ -27,10 +27,9 @@ def _as_numpy(function: Any, x: T, *args: Any, **options: Any) -> T:
     return protocols.call(function, (x, *args), options)  # type: ignore[no-any-return]
 
 
-def _reduce(function: Any, op: Any, x: T, axis: Axis, args: tuple[Any, ...], options: dict[str, Any]) -> T:
-    if args or (options and options.keys() != {"keepdims"}):
-        return _as_numpy(function, x, axis, *args, **options)
-    return op(x, axis, **options)  # type: ignore[no-any-return]
+def _reduced(function: Any, x: T, axis: Axis, args: tuple[Any, ...], keepdims: bool, options: dict[str, Any]) -> T:
+    """The same for a reduction, whose `keepdims` may instead be among `args`."""
+    return _as_numpy(function, x, axis, *args, **(options | {"keepdims": True} if keepdims else options))
 
 
 class Methods(Recorded):
@@ -245,20 +244,30 @@ class Methods(Recorded):
 
     # ---- Ops as methods
 
-    def sum(self, axis: Axis = None, *args: Any, **options: Any) -> Self:
-        return _reduce(np.sum, ops.sum, self, axis, args, options)
+    def sum(self, axis: Axis = None, *args: Any, keepdims: bool = False, **options: Any) -> Self:
+        if args or options:
+            return _reduced(np.sum, self, axis, args, keepdims, options)
+        return ops.sum(self, axis, keepdims=keepdims)
 
-    def mean(self, axis: Axis = None, *args: Any, **options: Any) -> Self:
-        return _reduce(np.mean, ops.mean, self, axis, args, options)
+    def mean(self, axis: Axis = None, *args: Any, keepdims: bool = False, **options: Any) -> Self:
+        if args or options:
+            return _reduced(np.mean, self, axis, args, keepdims, options)
+        return ops.mean(self, axis, keepdims=keepdims)
 
-    def max(self, axis: Axis = None, *args: Any, **options: Any) -> Self:
-        return _reduce(np.max, ops.max, self, axis, args, options)
+    def max(self, axis: Axis = None, *args: Any, keepdims: bool = False, **options: Any) -> Self:
+        if args or options:
+            return _reduced(np.max, self, axis, args, keepdims, options)
+        return ops.max(self, axis, keepdims=keepdims)
 
-    def min(self, axis: Axis = None, *args: Any, **options: Any) -> Self:
-        return _reduce(np.min, ops.min, self, axis, args, options)
+    def min(self, axis: Axis = None, *args: Any, keepdims: bool = False, **options: Any) -> Self:
+        if args or options:
+            return _reduced(np.min, self, axis, args, keepdims, options)
+        return ops.min(self, axis, keepdims=keepdims)
 
-    def prod(self, axis: Axis = None, *args: Any, **options: Any) -> Self:
-        return _reduce(np.prod, ops.prod, self, axis, args, options)
+    def prod(self, axis: Axis = None, *args: Any, keepdims: bool = False, **options: Any) -> Self:
+        if args or options:
+            return _reduced(np.prod, self, axis, args, keepdims, options)
+        return ops.prod(self, axis, keepdims=keepdims)
 
     def logsumexp(self, axis: Axis = None, *, keepdims: bool = False) -> Self:
         return ops.logsumexp(self, axis, keepdims=keepdims)
@@ -282,7 +291,7 @@ class Methods(Recorded):
         return _as_numpy(np.trace, self, offset, axis1, axis2, *args, **options)
 
     def clip(self, min: Data | None = None, max: Data | None = None, *args: Any, **options: Any) -> Self:
-        return _as_numpy(np.clip, self, min, max, *args, **options)
+        return _as_numpy(np.clip, self, min, max, *args, **options) if args or options else ops.clip(self, min, max)
 
     def dot(self, other: Data, out: Any = None) -> Self:
         return ops.dot(self, other) if out is None else _as_numpy(np.dot, self, other, out=out)

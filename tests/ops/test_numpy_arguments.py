@@ -1,6 +1,8 @@
 """A valid call to NumPy means the same with a tensor, or is refused by the name of the argument."""
 
 import inspect
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,7 +22,7 @@ METHODS = """inverted_cdf averaged_inverted_cdf closest_observation interpolated
 SAME = [
     lambda x: np.sum(a=x, axis=0, dtype=None, out=None),
     lambda x: np.sum(x, 0, np.float32, None, True, 2.0, MASK),
-    lambda x: x.sum(0, np.float32),
+    lambda x: (x.sum(0, np.float32), x.prod(0, None, None, True), x.min(1, keepdims=True, initial=0)),
     lambda x: (x.mean(where=MASK), x.max(1, initial=0), x.std(0, None, None, 1), x.cumsum(dtype="f4")),
     lambda x: np.max(x[:0], axis=0, initial=-1.0),
     lambda x: np.maximum.reduce(x, initial=0.1, where=MASK),
@@ -57,6 +59,7 @@ SAME = [
     lambda x: [np.quantile(x, [[0, 0.3], [0.6, 1]], 1, method=method) for method in METHODS.split()],
     lambda x: [f(x * HOLES, 40, 0) for f in (np.percentile, np.nanpercentile)],
     lambda x: [f(x * HOLES, axis=0) for f in (np.nanmax, np.nanmin, np.nanmedian, np.nanvar, np.nanmean, np.nansum)],
+    lambda x: [np.quantile(x.astype("f4"), q) for q in (0.3, [0.3, 0.5])],
     lambda x: np.nanstd(x * HOLES, 0, ddof=2),
     lambda x: np.gradient(x, 2.0, [0, 1, 3, 7]) + np.gradient(x * HOLES) + np.gradient(x, edge_order=2),
     lambda x: (np.insert(x, [1, 1, 5], 7), np.insert(x, [1], x[:, :1], 1), np.extract(MASK, x)),
@@ -129,6 +132,21 @@ def test_elements_that_where_leaves_out_get_no_gradient_even_if_they_are_nan():
 
 def test_the_spread_of_one_element_is_flat_to_second_order():
     assert ag.hessian(np.std)(np.array([3.5])) == 0
+
+
+def test_the_table_in_the_docs_has_every_function():
+    page = (Path(__file__).parents[2] / "docs" / "ops.md").read_text(encoding="utf-8")
+    names = {f.__name__ for f in OURS if callable(f) and getattr(np, f.__name__, None) is f} - {"absolute"}
+    assert names - set(re.findall(r"`(\w+)`", page)) == set()
+
+
+def test_pad_takes_its_widths_by_axis():
+    assert_array_equal(ag.pad(ag.Tensor(X), {-1: (1, 2)}).data, np.pad(X, [(0, 0), (1, 2)]))
+
+
+def test_initial_is_one_number():
+    with pytest.raises(ValueError, match="initial= takes one number"):
+        ag.Tensor(X).sum(initial=np.ones(3))
 
 
 def test_sinc_is_smooth_at_zero():

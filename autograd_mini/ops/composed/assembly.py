@@ -224,6 +224,9 @@ def pad(
             "pad", f"reflect_type={reflect_type!r}", "Write 2 * pad(x, n, 'edge') - pad(x, n, mode) for a vector."
         )
     x = asarray(x)
+    if isinstance(pad_width, dict):
+        by_axis = {normalize_axis_index(axis, x.ndim): width for axis, width in pad_width.items()}
+        pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(x.ndim)]
     widths = np.broadcast_to(pad_width, (x.ndim, 2))
     if widths.dtype.kind not in "iu" or (widths < 0).any():
         raise ValueError(f"pad_width must be whole numbers, 0 or more, not {pad_width}.")

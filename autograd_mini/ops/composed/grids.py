@@ -1,17 +1,20 @@
-"""Evenly spaced points, and slopes from values on a grid."""
+"""Evenly spaced points, and slopes and running totals of values on a grid."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...core import Value
+from ..primitives.reductions import cumprod, cumsum
 from ..primitives.shapes import asarray, astype, concatenate, reshape
+from ..refusal import Refusal
 from ..registry import implements
-from ..values import Axis, real, violated
-from .assembly import read_only
+from ..values import Axis, is_recorded, real, value_of, violated
+from .assembly import pad, read_only
 from .axes import moveaxis
 from .picking import take
 from .statistics import diff
@@ -56,6 +59,31 @@ def _logspace(
 def _ediff1d(x: Value, to_end: Any = None, to_begin: Any = None) -> Value:
     steps = diff(reshape(x, -1))
     return concatenate([astype(part, steps.dtype) for part in (to_begin, steps, to_end) if part is not None], None)
+
+
+@implements(np.unwrap)
+def _unwrap(x: Value, discont: float | None = None, axis: int = -1, *, period: float = 2 * np.pi) -> Value:
+    if is_recorded(period):
+        raise Refusal("np.unwrap", "a recorded period", "Write period * np.unwrap(x / period, period=1).")
+    angles = value_of(x)
+    return x + (np.unwrap(angles, value_of(discont), axis, period=value_of(period)) - angles)  # type: ignore[no-any-return]
+
+
+def _running(accumulate: Callable[..., Value], start: float) -> Callable[..., Value]:
+    def running(x: Value, *, axis: int | None = None, include_initial: bool = False) -> Value:
+        if axis is None and x.ndim > 1:
+            raise ValueError(f"Shape {x.shape} has several axes. Say which one, with axis=.")
+        totals = accumulate(x, axis)
+        if not include_initial:
+            return totals
+        return pad(totals, {axis or 0: (1, 0)}, constant_values=start)
+
+    return running
+
+
+if hasattr(np, "cumulative_sum"):  # NumPy 2.1 added them.
+    implements(np.cumulative_sum)(_running(cumsum, 0))
+    implements(np.cumulative_prod)(_running(cumprod, 1))
 
 
 @implements(np.gradient)

@@ -7,8 +7,10 @@ import numpy as np
 from ...core import Value
 from ..primitives.shapes import asarray, stack
 from ..registry import differentiable, implements
+from ..values import real
 from .assembly import pad
 from .axes import atleast_1d
+from .systems import lstsq
 
 
 @implements(np.polyval)
@@ -48,3 +50,15 @@ def _vander(x: Value, N: int | None = None, increasing: bool = False) -> Value:
     n = len(x) if N is None else N
     powers = [x**k for k in range(n)]
     return stack(powers if increasing else powers[::-1], 1) if n else x[:, None][:, :0]
+
+
+@implements(np.polyfit)
+def _polyfit(x: Value, y: Value, deg: int, *, w: Value | None = None) -> Value:
+    x, y = real(asarray(x)), real(asarray(y))
+    powers = _vander(x, deg + 1)
+    if w is not None:
+        w = asarray(w)
+        powers, y = powers * w[:, None], (y.T * w).T
+    # Powers differ hugely in size. So each column is scaled to length 1, as in NumPy.
+    scale = np.sqrt((powers * powers).sum(axis=0))
+    return (lstsq(powers / scale, y)[0].T / scale).T  # type: ignore[no-any-return]

@@ -10,10 +10,10 @@ import numpy as np
 from ...core import Value
 from ..primitives.reductions import axes_of, count
 from ..primitives.selection import where
-from ..primitives.shapes import asarray, reshape
+from ..primitives.shapes import asarray, astype, reshape
 from ..refusal import Refusal
 from ..registry import implements
-from ..values import Axis, is_recorded, possibly, value_of
+from ..values import Axis, example_of, is_recorded, possibly, value_of
 from .axes import moveaxis
 from .picking import sort, take_along_axis
 
@@ -34,6 +34,7 @@ def _quantiles(numpys: Callable[..., Any], skips_nan: bool) -> Callable[..., Val
         if not n:
             raise ValueError(f"np.{numpys.__name__} needs at least one element, but got shape {x.shape}.")
         ranked = sort(reshape(moveaxis(x, axes, range(len(axes))), (n, x.size // n)), 0)  # NaN comes last.
+        ranked = astype(ranked, numpys(np.zeros(1, x.dtype), example_of(q), method=method).dtype, copy=False)
         ranks = np.arange(n, dtype=np.float64)[:, None]
         if skips_nan:  # A column of nothing but NaN keeps its first.
             ranks = np.where(np.isnan(ranked) & (ranks > 0), np.nan, ranks)

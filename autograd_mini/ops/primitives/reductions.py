@@ -156,6 +156,13 @@ def filled(x: Value, mask: Data, filler: Data) -> Value:
     return where(mask_for(x, mask), x, filler)
 
 
+def _start(initial: Data, like: Value) -> Value:
+    start = astype(initial, like.dtype)
+    if start.ndim:
+        raise ValueError(f"initial= takes one number, not shape {start.shape}.")
+    return start
+
+
 @implements(np.sum)
 @differentiable
 def sum(
@@ -169,7 +176,7 @@ def sum(
 ) -> Value:
     """Σ x, over all elements or along some axes. It starts at `initial`, and takes the elements that `where` marks."""
     total = _sum(as_type(x if where is True else filled(x, where, 0), dtype), axis=axis, keepdims=keepdims)
-    return total if initial is None else total + astype(initial, total.dtype)
+    return total if initial is None else total + _start(initial, total)
 
 
 @implements(np.mean)
@@ -194,10 +201,10 @@ def _best(op: Primitive, better: Primitive, x: Value, axis: Axis, keepdims: bool
     if initial is None:
         raise ValueError(f"{op.name} with where= needs initial= too, as its result where nothing is chosen.")
     x = asarray(x)
-    start = astype(initial, x.dtype)
+    start = _start(initial, x)
     if not count(x, axis):
-        return _sum(x, axis=axis, keepdims=keepdims) + start  # type: ignore[no-any-return]
-    return better(op(filled(x, mask, start), axis=axis, keepdims=keepdims), start)  # type: ignore[no-any-return]
+        return _sum(x, axis=axis, keepdims=keepdims) + start
+    return better(op(filled(x, mask, start), axis=axis, keepdims=keepdims), start)
 
 
 @implements(np.max, np.amax)
@@ -235,7 +242,7 @@ def prod(
 ) -> Value:
     """Π x, over all elements or along some axes. The gradient is right where elements are 0."""
     total = _prod(as_type(filled(x, where, 1), dtype), axis=axis, keepdims=keepdims)
-    return total if initial is None else total * astype(initial, total.dtype)
+    return total if initial is None else total * _start(initial, total)
 
 
 @implements(np.cumsum)
