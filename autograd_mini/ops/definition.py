@@ -35,6 +35,8 @@ class Primitive(Op):
     def __call__(self, /, *inputs: Any, **options: object) -> Any:
         if len(inputs) > self.most_inputs:
             raise TypeError(f"{self.name} was given {len(inputs)} inputs, but takes {self.most_inputs}.")
+        if options and isinstance(self.forward, np.ufunc):  # It would take them, and the rules would not.
+            raise TypeError(f"ag.{self.name} takes no {min(options)}=. Write np.{self.forward.__name__}, which does.")
         for x in inputs:
             if isinstance(x, Variable):
                 return x.apply(self, inputs, options)

@@ -7,6 +7,7 @@ from op_table import REFERENCE, ROWS, numpy
 
 import autograd_mini as ag
 import nn
+from autograd_mini.core import history
 from autograd_mini.ops.definition import BUILT_IN
 
 every_row = pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
@@ -39,14 +40,14 @@ def test_every_op_has_a_row():
     for row in ROWS:
         xs = [ag.Tensor(x) for x in row.inputs()]
         y = scalar(row)(xs) + sum(x.sum() for x in xs)  # An op such as copysign is flat in one input.
-        reached |= {record.output.node.op for t in (y, *ag.gradients(y, xs)) for record in ag.tape(t)}
+        reached |= {node.op for t in (y, *ag.gradients(y, xs)) for node in history(t.node)}
     x = ag.Tensor([[40.0, 0.0]])
     for y in [  # These appear only at an extreme. tests/safety has their numbers.
         nn.binary_cross_entropy(ag.sigmoid(x), [[0, 1]]),
         nn.cross_entropy(ag.softmax(10 * x), [1]),
         ag.gradients(ag.norm(0 * x), x)[0],
     ]:
-        reached |= {record.output.node.op for record in ag.tape(y)}
+        reached |= {node.op for node in history(y.node)}
     assert set(BUILT_IN) - reached == set()
 
 
@@ -139,3 +140,8 @@ def test_a_small_power_of_a_large_array(exponent):
     y.sum().backward()
     assert y.dtype == np.float32
     assert_allclose([y.data, x.grad], [x.data**exponent, exponent * x.data ** (exponent - 1)], rtol=1e-6)
+
+
+def test_a_keyword_that_only_numpys_own_ufunc_has_is_refused_by_name():
+    with pytest.raises(TypeError, match=r"takes no where=.*np\.exp"):
+        ag.exp(ag.Tensor([1.0, 2.0]), where=[True, False])
