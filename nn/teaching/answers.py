@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import inspect
-import sysconfig
 import traceback
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import autograd_mini as ag
+from autograd_mini.check.code.run.state import is_users_file
 
 from .delta import Array
 
@@ -48,12 +47,9 @@ class Crash(Exception):
         function = inspect.unwrap(backprop if inspect.isroutine(backprop) else type(backprop).__call__)
         code = getattr(function, "__code__", None)
         found = (code.co_filename, code.co_firstlineno) if code else None
-        libraries = [Path(sysconfig.get_path("stdlib")), Path(ag.__file__).parent, Path(__file__).parents[1]]
         for frame, line in traceback.walk_tb(self.__cause__.__traceback__ if self.__cause__ else None):
             file = frame.f_code.co_filename
-            is_installed = {"site-packages", "dist-packages"} & {*Path(file).parts} or file.endswith(".pyx")
-            is_library = is_installed or file.startswith("<frozen") or any(map(Path(file).is_relative_to, libraries))
-            if not is_library or (code and file == code.co_filename):
+            if is_users_file(file) or (code and file == code.co_filename):
                 found = file, line
         return found
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd_mini.notation.lettering import letters
+from autograd_mini.notation.numbers import subscript
 
 from ... import losses
 from ..delta import ACTIVATIONS, MATCHED, Array, softmax
@@ -17,7 +18,6 @@ Values = Mapping[str, Array]  # x, d, W1, b1, …, and the answers so far.
 Formula = Callable[[Values], Any]
 Shown = list[str | Array]  # Signs and matrices, side by side.
 
-LOWERED = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 RATES = (0.5, 0.1, 1.0)  # Of an update that is made too early.
 
 
@@ -57,7 +57,7 @@ class Step:
 
 
 def named(letter: str, layer: int) -> str:
-    return letter + str(layer).translate(LOWERED)
+    return letter + subscript(layer)
 
 
 def activate(name: str, u: Array) -> Array:

@@ -10,10 +10,10 @@ import numpy as np
 
 from ....core import Value
 from ..run.bench import Bench, Program
-from ..run.state import Path, State, floats, get, is_float, is_numbers, leaves, like, walk
+from ..run.state import Path, State, distinct, floats, get, is_float, is_numbers, leaves, like, walk
 from .form import CannotTell, Misfit, Roles, influences, scalar
 from .names import is_chosen, names_returned, paired_by_name, sounds_like_a_parameter, sounds_like_a_target
-from .returned import KEPT, RETURNED, Returning, arrays_in, distinct
+from .returned import KEPT, RETURNED, Returning, arrays_in
 
 NOT_FOUND = (
     "The output depends on this, and no gradient was found for it. Let backward return one, or keep it in an attribute "

@@ -11,7 +11,7 @@ import numpy as np
 from ....core import Value
 from ...report import listed
 from ..run.bench import Bench, Program
-from ..run.state import Attribute, Path, State, children, get, is_float, is_numbers, leaves, name_of, walk
+from ..run.state import Attribute, Path, State, children, distinct, get, is_float, is_numbers, leaves, name_of, walk
 from .form import Answer, Form, Misfit, Roles, as_gradient, influences, scalar
 from .names import gradient_name, paired, paired_by_name, sounds_like_a_parameter, sounds_like_a_setting
 
@@ -26,12 +26,6 @@ def named_arguments(function: Callable[..., Any], args: Sequence[Any]) -> State:
         declared = []  # type: ignore[assignment]
     names = [p.name for p in declared if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     return dict(zip([*names, *(f"argument{k + 1}" for k in range(len(names), len(args)))], args))
-
-
-def distinct(found: dict[Path, Any]) -> dict[Path, Any]:
-    """Each array once. Equal Python numbers may be one object by chance, so each of those stays."""
-    first = {id(value): path for path, value in reversed(found.items())}
-    return {path: x for path, x in found.items() if first[id(x)] == path or not isinstance(x, list | np.ndarray)}
 
 
 def arrays_in(returned: Any) -> dict[Path, Any]:

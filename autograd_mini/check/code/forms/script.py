@@ -13,9 +13,9 @@ import numpy as np
 from ...report import place
 from ..run.bench import Bench, Program
 from ..run.source import Definition, Piece, Unit, compiled, lines_of
-from ..run.state import Path, State, floats, get, is_float, is_numbers, leaves, put
+from ..run.state import Path, State, differs, floats, get, is_float, is_numbers, leaves, put
 from .form import CannotTell, Misfit, Roles, influences, scalar
-from .stepping import Stepping, differs, halved
+from .stepping import Stepping, halved
 
 Loop = ast.For | ast.While
 

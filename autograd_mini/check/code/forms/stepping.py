@@ -12,7 +12,7 @@ import numpy as np
 from ....core import Value
 from ...report import listed
 from ..run.bench import Bench, Program
-from ..run.state import Path, Snapshot, State, floats, get, is_float, is_numbers, leaves, name_of
+from ..run.state import Path, Snapshot, State, differs, distinct, floats, get, is_float, is_numbers, leaves, name_of
 from .form import Answer, CannotTell, Form, Roles, as_gradient, influences, scalar
 from .names import gradient_name, is_chosen, sounds_like_a_parameter, sounds_like_a_setting, sounds_like_data
 
@@ -206,10 +206,6 @@ def _may_be_rate(path: Path, value: Any) -> bool:
     return isinstance(value, float) and isinstance(path[-1], str) and not sounds_like_a_parameter(path, value, ())
 
 
-def differs(a: Any, b: Any) -> bool:
-    return not (is_numbers(a) and is_numbers(b) and np.array_equal(a, b, equal_nan=True))
-
-
 def _holds_floats(value: Any) -> bool:
     return is_numbers(value) and is_float(value)
 
@@ -232,5 +228,4 @@ def _has_other_axis(value: Any, sizes: set[int]) -> bool:
 
 
 def _one_path_each(paths: list[Path], values: dict[Path, Any]) -> list[Path]:
-    first = {id(values[path]): path for path in reversed(paths)}
-    return [path for path in paths if not np.ndim(values[path]) or first[id(values[path])] == path]
+    return list(distinct({path: values[path] for path in paths}))

@@ -12,12 +12,11 @@ import numpy as np
 from ....core import Value
 from ...report import CANNOT_TELL, listed
 from ..forms.form import Answer, CannotTell, Form, Roles
-from ..forms.stepping import differs
 from ..run.bench import Bench, Program
 from ..run.probe import Allowances, TooSlow
-from ..run.state import Path, Snapshot, floats, get, leaves, name_of, put
+from ..run.state import Path, Snapshot, differs, floats, get, leaves, name_of, put
 from .sizes import Resizer, Resizing
-from .truth import Mark, Truth
+from .truth import Mark, Truth, spread
 
 Marks = dict[Path, Mark]
 
@@ -51,7 +50,7 @@ class Exam:
         self._resizings: dict[object, Resizing] = {}
         self._refuse_chance()
         # Zero weights and round inputs often sit exactly on a kink, so even the user's point is moved a little.
-        self.near = self._moved(lambda x, noise: x + 1e-3 * max(_spread(x), 0.01) * noise)
+        self.near = self._moved(lambda x, noise: x + 1e-3 * max(spread(x), 0.01) * noise)
         if not np.isfinite(self.loss(program, self.near)):
             raise CannotTell("The loss is NaN or infinite here. Look for a log of 0, or scale the inputs down.")
 
@@ -96,7 +95,7 @@ class Exam:
         inputs = self.parameters(self.near).values()
         if self.form.has_own_scale and (len(inputs) == 1 or any(x.min() > 0 and np.ptp(x) > 0.1 for x in inputs)):
             wide = self._moved(
-                lambda x, noise: 2 * max(_spread(x), 1) * noise
+                lambda x, noise: 2 * max(spread(x), 1) * noise
             )  # On both sides of an activation's kinks.
             found += filter(self._is_fair, [wide])
         if any(
@@ -256,10 +255,6 @@ class Exam:
 
 def _alike(a: float | None, b: float | None) -> bool:
     return a is None or b is None or abs(a - b) <= 1e-12 * abs(b)
-
-
-def _spread(x: Value) -> float:
-    return float(np.sqrt(np.mean(x**2))) if x.size else 0.0
 
 
 def _telling(x: Value) -> float:

@@ -8,9 +8,9 @@ import numpy as np
 
 from ...report import listed, place
 from ..forms.form import Answer, CannotTell
-from ..forms.stepping import Stepping, differs
+from ..forms.stepping import Stepping
 from ..run.bench import GENERATORS, Program
-from ..run.state import State, walk
+from ..run.state import State, differs, walk
 from .exam import FAILURES, Exam, Marks, wrong_in
 
 MOST_LIMITS = 30

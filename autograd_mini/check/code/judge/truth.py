@@ -93,8 +93,12 @@ class Truth:
         return Mark("zero" if is_zero and _largest(allowed) <= 1e-4 * self._whole else CANNOT_TELL, error)
 
 
+def spread(x: Value) -> float:
+    return float(np.sqrt(np.mean(x**2))) if x.size else 0.0
+
+
 def _size(x: Value) -> float:
-    return max(float(np.sqrt(np.mean(x**2))) if x.size else 0.0, 0.1)
+    return max(spread(x), 0.1)
 
 
 def _largest(x: Value) -> float:

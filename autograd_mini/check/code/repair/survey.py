@@ -12,13 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from ..forms.stepping import differs
 from ..judge.exam import FAILURES, Exam
 from ..run.bench import Bench, Program
 from ..run.probe import NAME, Allowances, Instrument
 from ..run.sites import Site
 from ..run.source import Piece
-from ..run.state import Attribute, Path, Snapshot, children
+from ..run.state import Attribute, Path, Snapshot, children, differs
 
 Hook = Callable[[FrameType], Any]
 Variables = dict[str, Any]

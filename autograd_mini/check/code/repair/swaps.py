@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..run.probe import callee
 from .scope import Rewrite, Scope, is_real, is_term, plain, rank_of, sort_of, wrapped
 
 Rewrites = Iterator[Rewrite]
@@ -39,11 +40,6 @@ ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
 }
 SIGN = "sign", "A sign was flipped."
 TRANSPOSED = "transposed", "Going back through a product takes the other factor transposed."
-
-
-def callee(node: ast.AST | None) -> str:
-    function = node.func if isinstance(node, ast.Call) else None
-    return getattr(function, "attr", getattr(function, "id", ""))
 
 
 def scaling(s: Scope, size: str, is_removed: bool) -> tuple[str, str]:

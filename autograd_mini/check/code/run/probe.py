@@ -129,20 +129,20 @@ class Instrument(ast.NodeTransformer):
         """Added to something or bounding it, near a log or under a division. That of a square root is meant."""
         parent, statement = self._above[-1] if self._above else None, self._within_statement()
         is_added = isinstance(getattr(parent, "op", None), ast.Add | ast.Sub) and not isinstance(parent, ast.UnaryOp)
-        if any(_callee(x) == "sqrt" or isinstance(getattr(x, "op", None), ast.Pow) for x in statement):
+        if any(callee(x) == "sqrt" or isinstance(getattr(x, "op", None), ast.Pow) for x in statement):
             return False
-        return is_added or (_callee(parent) in BOUNDING and node is not getattr(parent, "func", None))
+        return is_added or (callee(parent) in BOUNDING and node is not getattr(parent, "func", None))
 
     def _may_be_limit(self, node: ast.expr) -> bool:
         parent = self._above[-1] if self._above else None
         is_part = isinstance(parent, ast.Attribute) or node is getattr(parent, "func", None)
-        return not is_part and any(_callee(x) in BOUNDING for x in self._within_statement())
+        return not is_part and any(callee(x) in BOUNDING for x in self._within_statement())
 
     def _is_near_exp(self) -> bool:
         is_small = (
             len(getattr(self._above[0], "body", [None])) < 5 if isinstance(self._above[0], ast.FunctionDef) else False
         )
-        return any(_callee(x) == "exp" for x in ast.walk(self._above[0] if is_small else self._within_statement()[0]))
+        return any(callee(x) == "exp" for x in ast.walk(self._above[0] if is_small else self._within_statement()[0]))
 
     def _within_statement(self) -> list[ast.AST]:
         start = max((k for k, node in enumerate(self._above) if isinstance(node, ast.stmt)), default=0)
@@ -158,7 +158,7 @@ class Instrument(ast.NodeTransformer):
 
     def visit_Expr(self, node: ast.Expr) -> ast.AST:
         self.generic_visit(node)
-        if isinstance(node.value, ast.Call) and _callee(node.value) not in ("append", "exec"):
+        if isinstance(node.value, ast.Call) and callee(node.value) not in ("append", "exec"):
             node.value.args.insert(0, node.value.func)
             node.value.func = call("effect").func
         return node
@@ -178,6 +178,6 @@ class Instrument(ast.NodeTransformer):
         return ast.Constant("float64") if node.value == "float32" else node
 
 
-def _callee(node: ast.AST | None) -> str:
+def callee(node: ast.AST | None) -> str:
     function = node.func if isinstance(node, ast.Call) else None
     return getattr(function, "attr", getattr(function, "id", ""))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import io
-import site
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator, Mapping
@@ -25,8 +24,6 @@ Path = tuple[Any, ...]  # The keys, indices and attributes that lead from a stat
 NUMBERS = (float, int, np.floating, np.integer)
 LIBRARIES = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
-    site.getusersitepackages(),
-    *(folder for folder in sys.path if folder.endswith("-packages")),
     str(FilePath(__file__).parents[3] / "_")[:-1],
     str(FilePath(__file__).parents[4] / "nn" / "_")[:-1],
     "<frozen",
@@ -38,7 +35,8 @@ class Attribute(str):
 
 
 def is_users_file(file: str) -> bool:
-    return not file.startswith(LIBRARIES)
+    is_installed = "site-packages" in file or "dist-packages" in file or file.endswith(".pyx")
+    return not is_installed and not file.startswith(LIBRARIES)
 
 
 def is_users_class(kind: type) -> bool:
@@ -73,6 +71,10 @@ def floats(value: object) -> Value:
     return np.array(value, dtype=np.float64)
 
 
+def differs(a: Any, b: Any) -> bool:
+    return not (is_numbers(a) and is_numbers(b) and np.array_equal(a, b, equal_nan=True))
+
+
 def children(value: Any) -> Iterable[tuple[Any, Any]]:
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return zip(map(Attribute, value._fields), value)
@@ -105,6 +107,12 @@ def walk(value: Any, path: Path = (), above: frozenset[int] = frozenset()) -> It
 
 def leaves(value: Any, path: Path = ()) -> dict[Path, Any]:
     return {place: found for place, found in walk(value, path) if is_numbers(found)}
+
+
+def distinct(found: dict[Path, Any]) -> dict[Path, Any]:
+    """Each array once. Equal Python numbers may be one object by chance, so each of those stays."""
+    first = {id(value): path for path, value in reversed(found.items())}
+    return {path: x for path, x in found.items() if first[id(x)] == path or not isinstance(x, list | np.ndarray)}
 
 
 def get(value: Any, path: Path) -> Any:
