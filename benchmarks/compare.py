@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import scalars
 import steps
+from tables import number, ratio, table
 from workloads import CASES, LARGE, SMALL
 
 EAGER, JIT, FIT, *PEERS, PRODUCTS = steps.CONTENDERS
@@ -24,19 +25,6 @@ EAGER_PEERS, JAX, SCAN = PEERS[:5], PEERS[-2], PEERS[-1]
 
 def measure(*job):
     return json.loads(subprocess.check_output([sys.executable, Path(__file__).with_name("worker.py"), *job]))
-
-
-def table(head, rows):
-    print("\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *rows]), end="\n\n", flush=True)
-
-
-def number(x):
-    return f"{x:,.0f}" if x >= 100 else f"{x:.1f}" if x >= 10 else f"{x:.2f}"
-
-
-def ratio(theirs, ours):
-    each = np.divide(theirs, ours)
-    return f"**{number(min(theirs) / min(ours))}** ({number(each.min())}–{number(each.max())})"
 
 
 def training_steps(rounds):

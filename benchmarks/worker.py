@@ -10,11 +10,7 @@ import warnings
 import numpy as np
 import scalars
 import steps
-from workloads import CASES, LARGE, problem, seconds, stencil
-
-
-def finished(result):
-    return getattr(result, "block_until_ready", lambda: result)()
+from workloads import CASES, LARGE, finished, problem, seconds, stencil
 
 
 def step_times(name, *cases):
@@ -26,7 +22,7 @@ def step_times(name, *cases):
             # One batch an epoch, so that shuffling cannot change the numbers.
             once = contender(*given, steps=1)
             loss = [np.ravel(once())[0] for _ in range(4)][-1]
-            count = {"mnist": 200, "wide": 20}.get(case, 5000)
+            count = {"mnist": 200, "broad": 200, "wide": 20}.get(case, 5000)
             run = contender(weights, biases, x, labels, steps=count)
         else:
             run, count = contender(*given), 1

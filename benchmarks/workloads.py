@@ -14,6 +14,7 @@ CASES = {  # sizes, batch
     "deep": ([32] * 11 + [10], 32),
     "odd": ([13, 37, 21, 3], 19),
     "medium": ([100, 150, 75, 7], 50),
+    "broad": ([600, 300, 20], 96),
     "mnist": ([784, 256, 10], 128),
     "wide": ([1024] * 3 + [10], 512),
 }
@@ -35,6 +36,10 @@ def problem(sizes, batch):
     weights = [(rng.normal(size=(m, n)) / np.sqrt(n)).astype(np.float32) for n, m in itertools.pairwise(sizes)]
     biases = [np.zeros(m, np.float32) for m in sizes[1:]]
     return weights, biases, rng.normal(size=(batch, sizes[0])).astype(np.float32), rng.integers(sizes[-1], size=batch)
+
+
+def finished(result):
+    return getattr(result, "block_until_ready", lambda: result)()
 
 
 def seconds(run, wait=lambda result: None, budget=0.25, repeats=5):
