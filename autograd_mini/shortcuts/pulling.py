@@ -15,6 +15,7 @@ from numpy import float64, ndarray
 
 from ..core import Node, Shares, Value, pull_back, unbroadcast
 from ..ops.primitives.indexing import take_elements
+from ..ops.primitives.linalg import as_rows
 from .gathering import Totals, send
 
 _by_order = attrgetter("order")
@@ -87,6 +88,9 @@ def quick_sweep(results: Sequence[Node], output: Node, seed: Value, keep: Contai
 
 def shaped(share: Value, x: Value) -> Value:
     """`unbroadcast`."""
-    if share.shape[1:] == x.shape and x.ndim == 1 and type(share) is ndarray and share.dtype is x.dtype:
-        return _ones(len(share), x.dtype).dot(share)  # type: ignore[no-any-return]  # A bias. NumPy's sum is slow here.
+    if type(share) is ndarray and share.shape[-1:] == x.shape and share.dtype is x.dtype:  # A bias.
+        if share.ndim == 2:
+            return _ones(len(share), x.dtype).dot(share)  # type: ignore[no-any-return]  # NumPy's sum is slow here.
+        if share.ndim > 2 and share.flags.c_contiguous:
+            return shaped(as_rows(share), x)
     return unbroadcast(share, x)

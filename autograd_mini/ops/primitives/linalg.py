@@ -57,15 +57,22 @@ BUILT_IN.append(matmul)
 implements(np.matmul, np.linalg.matmul)(matmul)
 
 
+def _rows_times(x: Value, matrix: Value) -> Value:
+    """x @ matrix. NumPy would make one small product for each matrix of a stack, which takes three times as long."""
+    if type(x) is np.ndarray and x.ndim > 2 and matrix.ndim == 2 and type(matrix) is np.ndarray:
+        return as_rows(x).dot(matrix).reshape(*x.shape[:-1], matrix.shape[1])  # type: ignore[no-any-return]
+    return x @ matrix
+
+
 def _linear_forward(x: Value, w: Value, b: Value | None = None) -> Value:
     """x Wᵀ + b as one op. Rows of x are samples, W is (outputs, inputs), and b may be left out."""
-    u = x.dot(w.T) if x.ndim == 2 else x @ w.T
+    u = x.dot(w.T) if x.ndim == 2 else _rows_times(x, w.T)
     return u if b is None else u + b
 
 
 linear = primitive(
     _linear_forward,
-    lambda g, out, x, w, b=None: g.dot(w) if g.ndim == 2 else g @ w,
+    lambda g, out, x, w, b=None: g.dot(w) if g.ndim == 2 else _rows_times(g, w),
     lambda g, out, x, w, b=None: g.T.dot(x) if g.ndim == 2 else as_rows(g).T @ as_rows(x),
     lambda g, out, x, w, b: g,
     name="linear",
