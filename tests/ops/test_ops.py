@@ -145,3 +145,13 @@ def test_a_small_power_of_a_large_array(exponent):
 def test_a_keyword_that_only_numpys_own_ufunc_has_is_refused_by_name():
     with pytest.raises(TypeError, match=r"takes no where=.*np\.exp"):
         ag.exp(ag.Tensor([1.0, 2.0]), where=[True, False])
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, ag.jit], ids=["eager", "compiled"])
+def test_gelu_in_float32_is_right_to_rounding_and_reaches_its_limits(wrap):
+    x = np.linspace(-9, 9, 20001, dtype=np.float32)
+    slope = ag.grad(lambda x: ag.gelu(x).sum())
+    assert np.all(np.abs(wrap(ag.gelu)(x) - ag.gelu(x.astype(float))) <= 3e-7 * np.abs(x))
+    assert_allclose(wrap(slope)(x), slope(x.astype(float)), atol=4e-7, rtol=0)
+    far = np.array([-np.inf, -1e30, -7, 7, 1e30, np.inf, np.nan], np.float32)
+    assert_array_equal(wrap(ag.gelu)(far), np.maximum(far, 0))

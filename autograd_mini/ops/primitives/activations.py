@@ -128,10 +128,11 @@ def elu(x: Value, alpha: float = 1.0) -> Value:
 # ---- GELU. NumPy has no erf, so the normal distribution's tail is fitted to that of `math`.
 
 FAR = 36.0  # Beyond this the tail is below 1e-280, and counts as 0.
+FAR_IN_FLOAT32 = 6.0  # And beyond this it is below 1e-9, which is lost beside 1.
 
 
 @functools.cache
-def _tail_polynomial(degree: int) -> list[float]:
+def _tail_polynomial() -> list[float]:
     """P, highest power first, such that Φ(−x) = exp(−x²/2) t P(2t − 1), where t = 3 / (3 + x)."""
 
     def exact(s: float) -> float:
@@ -139,18 +140,36 @@ def _tail_polynomial(degree: int) -> list[float]:
         x = 3 / t - 3
         return math.erfc(x / math.sqrt(2)) / 2 * math.exp(x * x / 2) / t
 
-    fit = np.polynomial.Chebyshev.interpolate(np.vectorize(exact), degree, domain=[6 / (3 + FAR) - 1, 1])
+    fit = np.polynomial.Chebyshev.interpolate(np.vectorize(exact), 22, domain=[6 / (3 + FAR) - 1, 1])
     return [float(c) for c in fit.convert(kind=np.polynomial.Polynomial).coef[::-1]]
 
 
+@functools.cache
+def _logit_polynomial() -> list[float]:
+    """P, highest power first, such that Φ(x) = ½ + ½ tanh(x P(x²)) to within 1e-7, for x up to `FAR_IN_FLOAT32`."""
+    x = np.linspace(0.01, FAR_IN_FLOAT32, 300)
+    tail = np.vectorize(math.erfc)(x / math.sqrt(2)) / 2
+    weights = x * (tail * (1 - tail) + 1e-7)  # How far an error in P moves Φ.
+    return [float(c) for c in np.polyfit(x * x, np.log(1 / tail - 1) / (2 * x), 6, w=weights)]
+
+
+def _polynomial(coefficients: list[float], x: Value) -> Value:
+    """Horner's rule. It works in place, since a new array for each term would take twice as long."""
+    total = coefficients[0] * x
+    for c in coefficients[1:-1]:
+        total += c
+        total *= x
+    total += coefficients[-1]
+    return total
+
+
 def _normal_cdf_forward(x: Value) -> Value:
+    if getattr(x, "dtype", None) == np.float32:  # Half the work, and no choice by sign, at which NumPy is slow.
+        x = np.clip(x, -FAR_IN_FLOAT32, FAR_IN_FLOAT32)
+        return 0.5 + 0.5 * np.tanh(x * _polynomial(_logit_polynomial(), x * x))  # type: ignore[no-any-return]
     distance = np.minimum(np.abs(real(x)), 2 * FAR)
     t = 3 / (3 + distance)
-    s = 2 * t - 1
-    total, *coefficients = _tail_polynomial(9 if distance.dtype == np.float32 else 22)
-    for c in coefficients:
-        total = total * s + c
-    tail = np.exp(-0.5 * distance * distance) * t * total
+    tail = np.exp(-0.5 * distance * distance) * t * _polynomial(_tail_polynomial(), 2 * t - 1)
     return where(x > 0, 1 - tail, tail)  # type: ignore[no-any-return]
 
 
