@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import autograd_mini as ag
+from autograd_mini.ops.primitives.standardising import standardise
 from autograd_mini.tensor.described import described
 
 from ..module import Module
@@ -51,8 +52,7 @@ class LayerNorm(Module):
     def forward(self, x: Any) -> Any:
         x, count = ag.asarray(x), len(self.normalized_shape)
         x = fitted(self, x, self._dtype, (*["any"] * max(x.ndim - count, 0), *self.normalized_shape))
-        _, centred, variance = _moments(x, tuple(range(-count, 0)))
-        y = centred / ag.sqrt(variance + self.eps)
+        y = standardise(x, axis=tuple(range(-count, 0)), eps=self.eps)
         y = y if self.weight is None else y * self.weight
         return y if self.bias is None else y + self.bias
 

@@ -13,23 +13,24 @@ from .activations import sigmoid
 from .arithmetic import ufunc
 from .reductions import kept
 from .selection import where
+from .short_rows import maxima, sums
 
 
 def _shifted(x: Value, axis: Axis) -> Value:
     if type(x) is np.ndarray and x.ndim == 2 and x.shape[1] <= 16 < len(x):
         x = np.asfortranarray(x)  # NumPy is slow along short rows.
     x = x if x.dtype.kind == "f" else real(x)
-    return x - np.maximum.reduce(x, axis=axis, keepdims=True)  # The softmax is the same, and no exp overflows.
+    return x - maxima(x, axis)  # The softmax is the same, and no exp overflows.
 
 
 def _softmax_forward(x: Value, axis: Axis) -> Value:
     e = np.exp(_shifted(x, axis))
-    return e / np.add.reduce(e, axis=axis, keepdims=True)
+    return e / sums(e, axis)
 
 
 def _log_softmax_forward(x: Value, axis: Axis) -> Value:
     x = _shifted(x, axis)
-    return x - np.log(np.add.reduce(np.exp(x), axis=axis, keepdims=True))
+    return x - np.log(sums(np.exp(x), axis))
 
 
 def _logsumexp_forward(x: Value, axis: Axis, keepdims: bool) -> Value:
@@ -68,7 +69,7 @@ def _log_of_softmax_rule(g: Value, u: Value, complement: bool, axis: Axis) -> Va
 
 
 def _log_softmax_rule(g: Value, out: Value, x: Value, axis: Axis) -> Value:
-    return g - np.exp(out) * g.sum(axis=axis, keepdims=True)  # type: ignore[no-any-return]
+    return g - np.exp(out) * sums(g, axis)  # type: ignore[no-any-return]
 
 
 def _share(a: Value, b: Value) -> Value:
@@ -78,7 +79,7 @@ def _share(a: Value, b: Value) -> Value:
 
 softmax_op = primitive(
     _softmax_forward,
-    lambda g, out, x, axis: out * (g - (g * out).sum(axis=axis, keepdims=True)),
+    lambda g, out, x, axis: out * (g - sums(g * out, axis)),
     name="softmax",
     activation=True,
     squash=Squash(
