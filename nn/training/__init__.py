@@ -1,1 +1,1 @@
-"""`fit`: its `loop`, its checks of the `datasets`, and the `history` that it returns."""
+"""`fit`: its `loop`, the `places` where data can be and their `trainers`, its checks, and its `history`."""

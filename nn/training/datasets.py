@@ -19,24 +19,31 @@ def checked(x: Any, d: Any, purpose: str) -> tuple[Any, Any]:
     """Inputs and targets as contiguous arrays, with a finite row for each sample."""
     given = {"inputs": x, "targets": d}
     x, d = plain(ag.asarray(x)), plain(as_target(d))
-    if not x.ndim or not d.ndim or len(x) != len(d) or not len(x):
-        raise ValueError(
-            f"The {purpose} inputs have shape {x.shape} and the targets {d.shape}. Each needs one row a sample, "
-            "and at least one."
-        )
+    check_shapes(x.shape, d.shape, purpose)
     for name, array in (("inputs", x), ("targets", d)):
-        if not np.isfinite(array).all():
-            place = np.argwhere(~np.isfinite(array))[0]
-            found = "NaN" if np.isnan(array[tuple(place)]) else "infinity"
-            raise ValueError(
-                f"The {purpose} {name} have {found} in {_cell(given[name], place)}. Drop or fill that row."
-            )
+        check_finite(array, f"{purpose} {name}", given[name])
     if _are_reordered(given["inputs"], given["targets"], 0):
         raise ValueError(
             f"The {purpose} inputs and targets have the same index in different orders. To pair them by label, pass "
             "d.loc[x.index]. To pair them by position, pass d.to_numpy()."
         )
     return np.ascontiguousarray(x), np.ascontiguousarray(d)
+
+
+def check_shapes(x: tuple[int, ...], d: tuple[int, ...], purpose: str) -> None:
+    if not x or not d or x[0] != d[0] or not x[0]:
+        raise ValueError(
+            f"The {purpose} inputs have shape {x} and the targets {d}. Each needs one row a sample, and at least one."
+        )
+
+
+def check_finite(rows: Any, what: str, given: Any = None, start: int = 0) -> None:
+    """`rows` are those of the user's `given`, from row `start` on."""
+    if not np.isfinite(rows).all():
+        place = np.argwhere(~np.isfinite(rows))[0]
+        found = "NaN" if np.isnan(rows[tuple(place)]) else "infinity"
+        place[0] += start
+        raise ValueError(f"The {what} have {found} in {_cell(given, place)}. Drop or fill that row.")
 
 
 def _cell(data: Any, place: Any) -> str:
@@ -95,20 +102,26 @@ def _takes_one_feature(module: Module) -> bool:
     return not is_table and getattr(getattr(module, "weight", None), "shape", ())[1:] == (1,)
 
 
-def try_targets(model: Module, loss: Callable[[Any, Any], Any], x: Any, d: Any, batch_size: int) -> None:
-    """Let the loss see every target, beside copies of one prediction. It names any row that it will not take."""
-    if x.ndim == 1 and any(map(_takes_one_feature, model.modules()[:2])):
-        raise ValueError(f"The inputs have shape {x.shape}. For one feature a sample, pass np.reshape(x, (-1, 1)).")
+def one_prediction(model: Module, loss: Callable[[Any, Any], Any], batch: Any, shape: tuple[int, ...]) -> Any:
+    """One sample's output, to try the targets with, or None if they cannot be. `shape` is that of all inputs."""
+    if len(shape) == 1 and any(map(_takes_one_feature, model.modules()[:2])):
+        raise ValueError(f"The inputs have shape {shape}. For one feature a sample, pass np.reshape(x, (-1, 1)).")
     if not is_built_in(getattr(loss, "func", loss)):
-        return  # The user's own loss may count its calls, and we cannot know what it wants.
+        return None  # The user's own loss may count its calls, and we cannot know what it wants.
     with ag.no_grad(), np.errstate(all="ignore"):
-        y = model(x[:batch_size])
-        if not isinstance(y, ag.Tensor) or y.shape[:1] != x[:batch_size].shape[:1]:
-            return
-        rows = max(2, 2**22 // y[0].size)
-        for start in range(0, len(d), rows):
-            targets = d[start : start + rows]
-            try:
-                loss(ag.broadcast_to(y[0], (len(targets), *y.shape[1:])), targets)
-            except ValueError as error:
-                raise (ValueError(f"Counting from row {start}: {error}") if start else error) from None
+        y = model(batch)
+        return y[0] if isinstance(y, ag.Tensor) and y.shape[:1] == batch.shape[:1] else None
+
+
+def rows_to_try(y: ag.Tensor) -> int:
+    return max(2, 2**22 // y.size)
+
+
+def try_rows(d: Any, *, y: ag.Tensor, loss: Callable[[Any, Any], Any], start: int = 0) -> float:
+    """Let the loss see these targets, beside copies of one prediction. It names any row that it will not take."""
+    with ag.no_grad(), np.errstate(all="ignore"):
+        try:
+            loss(ag.broadcast_to(y, (len(d), *y.shape)), d)
+        except ValueError as error:
+            raise (ValueError(f"Counting from row {start}: {error}") if start else error) from None
+    return 0.0

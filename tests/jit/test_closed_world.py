@@ -26,7 +26,7 @@ from state_changes import CASES, build
 
 import autograd_mini as ag
 import nn
-from nn.training import loop
+from nn.training import trainers
 
 X = np.array([1.0, -3.0])
 # These have a part written in C that cannot be seen into, or are used up by being read.
@@ -76,7 +76,7 @@ def test_fit_keeps_no_trace_of_a_users_model():
     for k in (1, 5):
         expected = nn.squared_error(Net(k * x)(x), [1, 2]).item()
         assert_allclose(nn.fit(Net(k * x), x, [1, 2], loss=nn.squared_error).loss, expected)
-    assert all(version.is_all_ours for version in loop._kept_steps.versions)
+    assert all(version.is_all_ours for version in trainers.kept_steps.versions)
 
 
 def test_pytorchs_randomness_is_refused():

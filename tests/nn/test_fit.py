@@ -14,7 +14,7 @@ from sklearn.model_selection import train_test_split
 
 import autograd_mini as ag
 import nn
-from nn.training import loop
+from nn.training import trainers
 
 RNG = np.random.default_rng(0)
 X, LABELS = RNG.normal(size=(50, 4)), RNG.integers(3, size=50)
@@ -68,16 +68,16 @@ def test_digits_reach_96_percent_natively():
     model = nn.MLP([64, 64, 10], seed=0)
     nn.fit(model, x, labels, loss=nn.softmax_cross_entropy, epochs=100, seed=0)
     assert nn.accuracy(model(held_out), answers) >= 0.96
-    assert loop._kept_steps.versions[0].can_repeat
+    assert trainers.kept_steps.versions[0].can_repeat
 
 
 def test_repeated_calls_compile_once():
     model = nn.MLP([4, 5, 3], seed=0)
     nn.fit(model, X, LABELS, loss=nn.softmax_cross_entropy)
-    versions = set(loop._kept_steps.versions)
+    versions = set(trainers.kept_steps.versions)
     for lr in (0.1, 0.2):
         nn.fit(model, X + lr, LABELS, loss=nn.softmax_cross_entropy, optimizer=nn.Adam(model.parameters(), lr))
-    assert set(loop._kept_steps.versions) == versions
+    assert set(trainers.kept_steps.versions) == versions
 
 
 def test_lists_integers_and_frames_train_like_arrays():
@@ -211,7 +211,7 @@ def test_a_users_loss_may_not_broadcast_the_targets(loss):
     [nn.squared_error, functools.partial(nn.squared_error, reduction="sum"), lambda y, d: ag.norm(y - d) / d.std()],
 )
 def test_the_validation_loss_is_that_of_the_whole_set(loss):
-    model, x = nn.Linear(1, 1, seed=0), np.linspace(0, 1, 2 * loop.EVALUATION_BATCH + 7)[:, None]
+    model, x = nn.Linear(1, 1, seed=0), np.linspace(0, 1, 2 * trainers.EVALUATION_BATCH + 7)[:, None]
     history = nn.fit(model, x[:8], x[:8], loss=loss, validation=(x, x))
     assert history.val_loss == [pytest.approx(loss(model(x), x).item())]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,14 @@ PRODUCTS = frozenset({conv, conv_with_bias, conv_transpose, conv_weight})
 MOST_CHANNELS = 64  # With more in a group, BLAS's packing and threads pay for the copy of the windows.
 FEWEST_SAMPLES = 8  # With a stride, only the samples lie side by side, and they must fill a vector.
 
+keeps_whole = ContextVar("keeps_whole", default=True)  # A device has no such kernel, but it has products.
+
 
 def whole(trace: Recorder, op: Op, inputs: list[Any], options: Options) -> Any:
     """The op's result or, if its forward function should be traced as any other is, None."""
     a, b, *bias = inputs
+    if not keeps_whole.get():
+        return None
     if a.dtype != b.dtype or a.dtype not in (np.float32, np.float64) or not a.size or not b.size:
         return None
     if a.shape[0] < FEWEST_SAMPLES and np.max(options.get("stride", 1)) > 1:

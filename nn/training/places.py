@@ -1,0 +1,51 @@
+"""Where the data lives. That decides how `fit` checks it, and which trainer runs the epochs."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol
+
+from autograd_mini.jit.device.arrays import is_on_device
+
+from ..module import Module
+from . import datasets
+from .steps import Loss
+from .trainers import HostTrainer, Pair, Trainer
+
+
+class Place(Protocol):
+    def checked(self, x: Any, d: Any, purpose: str) -> Pair:
+        """Inputs and targets as this place's arrays, with a finite row for each sample."""
+
+    def try_targets(self, model: Module, loss: Loss, x: Any, d: Any, batch_size: int) -> None:
+        """Let the loss see every target. It names any row that it will not take."""
+
+    def trainer(self, data: Pair, held_out: Pair | None, batch_size: int | None, shared: dict[str, Any]) -> Trainer: ...
+
+
+def place_of(x: Any) -> Place:
+    """The training inputs decide."""
+    if not is_on_device(x):
+        return OnHost()
+    from .device import OnDevice
+
+    return OnDevice(x)
+
+
+class OnHost:
+    def checked(self, x: Any, d: Any, purpose: str) -> Pair:
+        for name, array in (("inputs", x), ("targets", d)):
+            if is_on_device(array):
+                raise ValueError(
+                    f"The {purpose} {name} are on {array.device}, but fit trains where x is, and x is on the CPU. "
+                    "Move x to that device, or copy all the data to the CPU."
+                )
+        return datasets.checked(x, d, purpose)
+
+    def try_targets(self, model: Module, loss: Loss, x: Any, d: Any, batch_size: int) -> None:
+        if (y := datasets.one_prediction(model, loss, x[:batch_size], x.shape)) is not None:
+            rows = datasets.rows_to_try(y)
+            for start in range(0, len(d), rows):
+                datasets.try_rows(d[start : start + rows], y=y, loss=loss, start=start)
+
+    def trainer(self, data: Pair, held_out: Pair | None, batch_size: int | None, shared: dict[str, Any]) -> Trainer:
+        return HostTrainer(data, held_out, batch_size, shared)
