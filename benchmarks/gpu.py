@@ -3,15 +3,13 @@
     python benchmarks/gpu.py [--tf32]
 
 All sides start from the same weights, shuffle in each epoch, and have the data on the card. PyTorch has its fused Adam,
-and never waits for a loss. It is timed as a plain loop, and with its step recorded as a CUDA graph.
+and reads its loss once an epoch. It is timed as a plain loop, and with its step recorded as a CUDA graph.
 
-A step's time is the difference between a long training and one of a single epoch. "Start" is the rest of the short one:
-for us, checking the data, tracing, and moving the weights there and back. Kernels are already compiled by then, except
-in "first", which is the first call's start. Each time is the median of three.
+A step's time is that of an epoch over its steps: the median of five epochs, after a first. "Start" is the time of the
+whole call beyond that of its epochs: for us, checking the data, tracing, compiling, and moving the weights both ways.
 """
 
 import os
-import statistics
 import sys
 import time
 
@@ -21,18 +19,31 @@ import torch
 import nn
 
 IS_TF32 = "--tf32" in sys.argv
-INPUTS, CLASSES, SAMPLES, RATE = 784, 10, 2**16, 1e-4
-CASES = [(1024, 256, 24), (1024, 4096, 64), (4096, 256, 4), (4096, 4096, 8)]  # width, batch, and further epochs
+INPUTS, CLASSES, SAMPLES, RATE, EPOCHS = 784, 10, 2**17, 1e-4, 7
+CASES = [(1024, 256), (1024, 4096), (4096, 256), (4096, 4096)]  # width and batch
+
+
+class Shuffler(np.random.Generator):
+    """It notes when each epoch begins. `on_epoch` could too, but it makes `fit` bring the weights back."""
+
+    def __init__(self, marks):
+        super().__init__(np.random.PCG64(0))
+        self.marks = marks
+
+    def permuted(self, orders, axis):
+        self.marks.append(time.perf_counter())
+        return super().permuted(orders, axis=axis)
 
 
 def network(width):
     return nn.MLP([INPUTS, width, width, width, CLASSES], "relu", dtype=np.float32, seed=0)
 
 
-def ours(width, batch, x, d):
+def ours(width, batch, x, d, on_epoch=None):
     model = network(width)
-    options = {"loss": nn.softmax_cross_entropy, "optimizer": nn.Adam(model.parameters(), lr=RATE), "seed": 0}
-    return lambda epochs: nn.fit(model, x, d, epochs=epochs, batch_size=batch, progress=False, **options).loss[0]
+    options = {"loss": nn.softmax_cross_entropy, "optimizer": nn.Adam(model.parameters(), lr=RATE), "epochs": EPOCHS}
+    options |= {"batch_size": batch, "on_epoch": on_epoch, "progress": False}
+    return lambda marks: nn.fit(model, x, d, seed=Shuffler(marks), **options).loss
 
 
 def theirs(width, batch, x, d, is_graph):
@@ -51,15 +62,16 @@ def theirs(width, batch, x, d, is_graph):
         optimizer.step()
         total.add_(loss.detach())
 
-    def train(epochs):
-        run = step
-        for epoch in range(epochs):
+    def train(marks):
+        run, losses = step, []
+        for _ in range(EPOCHS):
+            marks.append(time.perf_counter())
+            total.zero_()
             for rows in torch.randperm(SAMPLES, device="cuda").split(batch):
                 run = recorded(step, rows) if is_graph and run is step else run
                 run(rows)
-            if not epoch:
-                first = total.clone()
-        return first.item() * batch / SAMPLES
+            losses.append(total.item() * batch / SAMPLES)
+        return losses
 
     return train
 
@@ -82,12 +94,15 @@ def recorded(step, rows):
     return replay
 
 
-def timed(train, epochs):
+def report(train, steps):
     torch.cuda.synchronize()
-    start = time.perf_counter()
-    loss = train(epochs)
-    torch.cuda.synchronize()
-    return time.perf_counter() - start, loss
+    marks, start = [], time.perf_counter()
+    losses = train(marks)
+    whole, epochs = time.perf_counter() - start, np.diff(marks[1:])
+    assert len(marks) == EPOCHS
+    low, step, high = 1e3 * np.quantile(epochs, [0, 0.5, 1]) / steps
+    extra = whole - EPOCHS * np.median(epochs)
+    return f"{step:6.3f} ms a step ({low:.3f} to {high:.3f}), start {extra:5.2f} s, first loss {losses[0]:.3f}"
 
 
 def main():
@@ -104,21 +119,12 @@ def main():
         "PyTorch, graph": lambda *case: theirs(*case, *tensors, True),
         "fit, PyTorch": lambda *case: ours(*case, *tensors),
         "fit, CuPy": lambda *case: ours(*case, *arrays),
+        "with on_epoch": lambda *case: ours(*case, *tensors, lambda history: None),
     }
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, CuPy {cupy.__version__}, TF32: {IS_TF32}")
-    for width, batch, more in CASES:
+    for width, batch in CASES:
         for name, make in sides.items():
-            train = make(width, batch)
-            first, loss = timed(train, 1)
-            runs = [(timed(train, 1)[0], timed(train, 1 + more)[0]) for _ in range(3)]
-            epochs = sorted((long - short) / more for short, long in runs)
-            start = statistics.median(short for short, _ in runs) - epochs[1]
-            low, step, high = (1e3 * seconds * batch / SAMPLES for seconds in epochs)
-            print(
-                f"width {width} batch {batch:4} {name:15} {step:6.3f} ms a step ({low:.3f} to {high:.3f}), "
-                f"start {start:5.2f} s, first {first - epochs[1]:5.2f} s, first epoch's loss {loss:.3f}",
-                flush=True,
-            )
+            print(f"width {width} batch {batch:4} {name:15}", report(make(width, batch), SAMPLES // batch), flush=True)
 
 
 if __name__ == "__main__":
