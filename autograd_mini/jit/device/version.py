@@ -60,6 +60,7 @@ class Version:
         finite = [new for t, new in changes.items() if np.isfinite(resident.agreed[t]).all()]
         nodes, place = with_checks(nodes, finite)
         updates = {first[t]: place[new] for t, new in changes.items()}
+        # It is kept here too, since a recorded step has only the addresses of its constants.
         self.executable = executable = Executable(resident, nodes, inputs, updates, place[result])
 
         def step(rows: Array) -> Array:
