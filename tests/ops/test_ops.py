@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from op_table import REFERENCE, ROWS, numpy
+from scipy import special, stats
 
 import autograd_mini as ag
 import nn
@@ -152,6 +153,8 @@ def test_gelu_in_float32_is_right_to_rounding_and_reaches_its_limits(wrap):
     x = np.linspace(-9, 9, 20001, dtype=np.float32)
     slope = ag.grad(lambda x: ag.gelu(x).sum())
     assert np.all(np.abs(wrap(ag.gelu)(x) - ag.gelu(x.astype(float))) <= 3e-7 * np.abs(x))
-    assert_allclose(wrap(slope)(x), slope(x.astype(float)), atol=4e-7, rtol=0)
+    for points in (x, x + 1e-4):  # With and without 0.
+        exact = special.ndtr(points.astype(float)) + points * stats.norm.pdf(points)
+        assert_allclose(wrap(slope)(points), exact, atol=4e-7, rtol=0)
     far = np.array([-np.inf, -1e30, -7, 7, 1e30, np.inf, np.nan], np.float32)
     assert_array_equal(wrap(ag.gelu)(far), np.maximum(far, 0))

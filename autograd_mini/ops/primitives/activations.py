@@ -13,7 +13,7 @@ from ...core import Rule, Value
 from ..definition import Primitive, primitive
 from ..probabilities import Squash
 from ..registry import differentiable
-from ..values import FLOATS, real
+from ..values import FLOATS, real, surely_between
 from .arithmetic import ufunc
 from .selection import unless, where
 
@@ -177,6 +177,13 @@ def _normal_pdf(x: Value) -> Value:
     return np.exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
 
 
+def _gate_of_gelu(out: Value, x: Value) -> Value:
+    """Φ(x). Away from 0, plain arrays get it back from out = x Φ(x), which is far quicker than working it out."""
+    if type(x) is np.ndarray and surely_between(np.abs(x), 1e-30, np.inf):
+        return out / x
+    return _normal_cdf(x)
+
+
 def _tanh_gate(x: Value) -> Value:
     """½ (1 + tanh(√(2/π) (x + 0.044715 x³))), written as a sigmoid."""
     return sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x))
@@ -196,7 +203,7 @@ _normal_density = primitive(
 )
 _gelu = _activation(
     lambda x: np.maximum(x, -2 * FAR) * _normal_cdf_forward(x),
-    lambda g, out, x: g * (_normal_cdf(x) + x * _normal_density(x)),
+    lambda g, out, x: g * (_gate_of_gelu(out, x) + x * _normal_density(x)),
     name="gelu",
 )
 _tanh_gelu = _activation(
