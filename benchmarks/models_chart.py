@@ -9,6 +9,7 @@ BARS = {"jit": ("autograd-mini", "#005A8F"), "PyTorch": ("PyTorch", "#FFB880"), 
 def draw(best, path):
     """`best[model][contender]` is in seconds. Each model has its own scale, since their times are far apart."""
     figure, panels = plt.subplots(len(best), squeeze=False, figsize=(7.5, 0.9 + 1.5 * len(best)), layout="constrained")
+    figure.get_layout_engine().set(w_pad=0.15, h_pad=0.08)
     labels, colours = zip(*BARS.values())
     for axes, (name, times) in zip(panels[:, 0], best.items()):
         ms = [1e3 * times[contender] for contender in BARS]

@@ -16,6 +16,7 @@ from .shapes import asarray, astype, broadcast_to, reshape
 
 Index: TypeAlias = tuple[Any, ...]
 _ARRAYS = (np.ndarray, Abstract)
+_SIMPLE = frozenset({int, slice})
 
 
 def is_basic(index: Index) -> bool:
@@ -108,8 +109,9 @@ def frozen(index: Any) -> Index:
 
 def getitem(x: Data | Variable, index: Any) -> Any:
     """`x[index]`, for any index that NumPy takes. Under `jit` it also lets a traced index read a constant."""
-    is_simple = type(index) is int or type(index) is slice
-    options = {"index": (index,) if is_simple else frozen(index)}
+    items = index if type(index) is tuple else (index,)
+    is_simple = _SIMPLE.issuperset(map(type, items))
+    options = {"index": items if is_simple else frozen(index)}
     if not isinstance(x, Variable):
         return take_elements(x, **options)
     part = x.apply(take_elements, (x,), options)  # type: ignore[arg-type]
