@@ -13,6 +13,7 @@ class Traits:
     elementwise: bool = False  # Each element comes from the matching element of each input.
     routing: bool = False  # The rules only move g about, as those of `reshape` and `sum` do.
     selecting: bool = False  # Some elements may go unused, as in `where` and indexing.
+    gating: bool = False  # Its rule gives g or 0, as that of `relu` does. So it never turns a 0 into NaN.
     moving: bool = False  # Each element is a copy of an element of an input.
     additive: bool = False  # It is a sum of its inputs, with fixed weights.
     scaling: tuple[int, ...] = ()  # It is a multiple of any one of these inputs, if the others are constant.

@@ -39,7 +39,9 @@ def ignoring_unused(pull: Pull, nodes: Sequence[Node], output: Node, used: Value
                 wholly_used.update(heirs)
             else:
                 _pass_on(node, op, mask, {*heirs}, counts)
-        return pull(with_rules(node, _masking(mask)) if mask is not None and op.elementwise else node, g)
+        if mask is None or not op.elementwise or op.gating:
+            return pull(node, g)
+        return pull(with_rules(node, _masking(mask)), g)
 
     return careful
 

@@ -90,6 +90,7 @@ relu = _activation(
     _relu,
     lambda g, out, x: unless(x <= 0, g),
     name="relu",
+    gating=True,
     kink=_bends_at_zero,
     formula=lambda g, out, x: g * (x > 0),
 )
