@@ -64,7 +64,8 @@ def fit(
     held_out = None if validation is None else place.checked(*_pair(validation), "validation")
     with in_modes(model, False), rollback.state_kept(model):
         for data in filter(None, [(x, d), held_out]):
-            place.try_targets(model, loss, *data, batch_size or data[0].shape[0])
+            # Our own layers take any number of rows. More than one would wake BLAS's threads, which spin for a while.
+            place.try_targets(model, loss, *data, 1 if _is_built_in(model) else batch_size or data[0].shape[0])
     optimizer = parameters.optimizer_for(model, optimizer)
     shared = {"model": model, "loss": loss, "optimizer": optimizer, "l2": float(l2) or None}
     clip = None if max_grad_norm is None else float(max_grad_norm)
