@@ -108,7 +108,7 @@ def _repeat(version: Version, arrays: list[Any], stacks: list[Any], shared: Any,
             for ref, x in zip(version.results, stacks)
             if ref
         ]
-        status = executable.job(0, len(executable.pairs), count, before, after)()
+        status = executable.job(0, len(executable.table), count, before, after)()
         left[0] = status % 2**32
         return status
 

@@ -2,21 +2,14 @@
 
 import numpy as np
 import pytest
+from kernel_checks import TARGETS, assert_agrees, gaps, split_everything
 from llvmlite import binding
 
 import autograd_mini as ag
 import nn
-from autograd_mini.jit.compile import native
-from autograd_mini.jit.compile.kernels.ir import Target
-from autograd_mini.jit.run.executable import LINE
+from autograd_mini.jit.compile import driver, native
+from autograd_mini.jit.compile.buffers import LINE
 
-TARGETS = {
-    "avx512": Target(64, 32, masks=True),
-    "avx2": Target(32, 16, masks=False),
-    "neon": Target(16, 32, masks=False),
-    "sse": Target(16, 16, masks=False),
-    "numpy": None,
-}
 LENGTHS = [0, 1, 1, 2, 3, 5, 8, 10, 16, 17, 33, 70]
 
 
@@ -88,14 +81,6 @@ def random_program(seed):
     return program
 
 
-def gaps(executable):
-    """Which bytes of the arena belong to no buffer."""
-    unused = np.ones(len(executable.arena), bool)
-    for buffer, place in executable.places.items():
-        unused[place : place + buffer.nbytes] = False
-    return unused
-
-
 @pytest.mark.parametrize("seed", range(40))
 def test_random_programs_agree_with_numpy_and_stay_inside_their_buffers(seed, target):
     rng = np.random.default_rng(seed)
@@ -118,6 +103,15 @@ def test_random_programs_agree_with_numpy_and_stay_inside_their_buffers(seed, ta
         np.testing.assert_allclose(got, expected, rtol=tolerance, atol=tolerance)
     assert (executable.arena[unused] == 0xA5).all()
     assert compiled.traces == 1
+
+
+@pytest.mark.parametrize("seed", range(100, 115))
+def test_random_programs_agree_with_numpy_when_every_kernel_is_split(seed, target, monkeypatch):
+    split_everything(monkeypatch)
+    rng = np.random.default_rng(seed)
+    shape = tuple(rng.choice(LENGTHS[3:], rng.choice([2, 2, 3])).tolist())
+    shapes = [shape, shape, shape[-1:], (*shape[:-1], 1), ()]
+    assert_agrees(random_program(seed), [awkward(rng, s, (np.float32, np.float64)[seed % 2]) for s in shapes])
 
 
 @pytest.mark.parametrize(("sizes", "batch"), [([3, 7, 2], 5), ([33, 17, 19, 10], 37), ([64, 130, 3], 1)])
@@ -171,7 +165,7 @@ def test_the_ir_compiles_for_aarch64(monkeypatch):
     binding.initialize_all_asmprinters()
     machine = binding.Target.from_triple("aarch64-unknown-linux-gnu").create_target_machine()
     assert "fmla" in machine.emit_assembly(binding.parse_assembly(step.describe("llvm")))
-    assert machine.emit_object(binding.parse_assembly(native.DRIVER))
+    assert machine.emit_object(binding.parse_assembly(driver.text("aarch64")))
 
 
 def whole_range(dtype):
@@ -274,13 +268,3 @@ def test_a_long_scalar_program_is_interpreted_and_agrees():
     got = [compiled(x).item()] + [w.grad for row in weights for w in row]
     assert "scalars: multiply_add" in compiled.describe("steps")
     np.testing.assert_allclose(got, [loss(x).item()] + [w.grad for row in weights for w in row], atol=1e-12)
-
-
-def test_large_products_go_through_numpy_in_the_same_program():
-    rng = np.random.default_rng(0)
-    a, b = rng.normal(size=(400, 300)), rng.normal(size=(350, 300))
-    f = ag.jit(lambda a, b: np.tanh(a @ b.T))
-    first = f(a, b)
-    np.testing.assert_allclose(f(np.asfortranarray(-a), b), -first)
-    np.testing.assert_allclose(first, np.tanh(a @ b.T))
-    assert "NumPy: matmul" in f.describe()

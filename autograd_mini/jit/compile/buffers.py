@@ -14,13 +14,15 @@ from .kernels.ir import DType, Kernel
 TEMPORARY = "temporary"  # in the arena, for as long as some step needs it
 FIXED = "fixed"  # in the arena for good: constants, and small arguments and results
 BOUND = "bound"  # outside the arena: a tensor's own memory, or a large argument or result
+LINE = 64  # bytes in a cache line
 
 
 class Buffer:
-    __slots__ = ("content", "kind", "nbytes")
+    __slots__ = ("content", "kind", "nbytes", "stretch")
 
     def __init__(self, kind: str, nbytes: int, content: Any = None) -> None:
         self.kind, self.nbytes, self.content = kind, nbytes, content
+        self.stretch = 0  # If threads wrote it: each wrote its share of every stretch of this many elements.
 
 
 class Ref(NamedTuple):
@@ -33,9 +35,13 @@ class Ref(NamedTuple):
     dtype: DType
 
     @staticmethod
-    def new(shape: Shape, dtype: DType, kind: str = TEMPORARY, content: Any = None, by_columns: bool = False) -> Ref:
-        strides = row_major(shape[::-1])[::-1] if by_columns else row_major(shape)
-        return Ref(Buffer(kind, math.prod(shape) * dtype.itemsize, content), 0, shape, strides, dtype)
+    def new(shape: Shape, dtype: DType, kind: str = TEMPORARY, content: Any = None) -> Ref:
+        return Ref(Buffer(kind, math.prod(shape) * dtype.itemsize, content), 0, shape, row_major(shape), dtype)
+
+    @staticmethod
+    def in_order(shape: Shape, dtype: DType, order: Shape) -> Ref:
+        """A new array whose axes lie in this order, from slowest to fastest."""
+        return Ref.new(tuple(shape[i] for i in order), dtype).permuted([order.index(i) for i in range(len(shape))])
 
     @property
     def size(self) -> int:
@@ -50,6 +56,14 @@ class Ref(NamedTuple):
         shape, strides = ((*x[:-2], x[-1], x[-2]) for x in (self.shape, self.strides))
         return self._replace(shape=shape, strides=strides)
 
+    @property
+    def squeezed(self) -> Ref:
+        """Without its axes of length 1."""
+        return self.permuted([axis for axis, n in enumerate(self.shape) if n != 1])
+
+    def moved(self, elements: int) -> Ref:
+        return self._replace(offset=self.offset + elements * self.dtype.itemsize)
+
     def permuted(self, order: Sequence[int]) -> Ref:
         return self._replace(shape=tuple(self.shape[i] for i in order), strides=tuple(self.strides[i] for i in order))
 
@@ -61,10 +75,17 @@ class Ref(NamedTuple):
         """The same elements in another shape, unless that needs a copy."""
         if self.is_contiguous or not self.size:
             return self._replace(shape=shape, strides=row_major(shape))
-        if [n for n in shape if n > 1] != [n for n in self.shape if n > 1]:
-            return None
-        strides = iter(s for n, s in zip(self.shape, self.strides) if n > 1)
-        return self._replace(shape=shape, strides=tuple(next(strides) if n > 1 else 0 for n in shape))
+        lengths, (steps,) = collapsed(self.shape, [self.strides])
+        runs, strides = list(zip(lengths, steps)), list[int]()
+        length, stride = runs.pop()
+        for n in reversed(shape):  # Each new axis must lie within one evenly spaced run.
+            if length == 1 and runs:
+                length, stride = runs.pop()
+            if length % n:
+                return None
+            strides.append(stride * (n > 1))
+            length, stride = length // n, stride * n
+        return self._replace(shape=shape, strides=tuple(strides[::-1]))
 
     def viewed(self, function: Callable[[Any], Any]) -> Ref:
         """Let NumPy work out a view, on an array with our strides whose elements are never read."""
@@ -90,8 +111,29 @@ class Step(NamedTuple):
     may_fail: bool = False
 
 
+def aligned(nbytes: int) -> Any:
+    """Bytes of zero that start on a cache line."""
+    memory = np.zeros(nbytes + LINE, np.uint8)
+    return memory[-memory.ctypes.data % LINE :][:nbytes]
+
+
 def row_major(shape: Shape) -> Shape:
     strides = [1] * len(shape)
     for i in range(len(shape) - 1, 0, -1):
         strides[i - 1] = strides[i] * shape[i]
     return tuple(strides)
+
+
+def collapsed(shape: Shape, strides: list[Shape]) -> tuple[Shape, list[Shape]]:
+    """The same walk over the operands, with as few axes as possible."""
+    lengths: list[int] = []
+    columns: list[Shape] = []
+    for n, column in zip(shape, zip(*strides)):
+        if n == 1:
+            continue
+        if lengths and all(outer == inner * n for outer, inner in zip(columns[-1], column)):
+            lengths[-1], columns[-1] = lengths[-1] * n, column
+        else:
+            lengths.append(n)
+            columns.append(column)
+    return (tuple(lengths), list(zip(*columns))) if lengths else ((1,), [(0,)] * len(strides))

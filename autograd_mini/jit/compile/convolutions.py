@@ -7,25 +7,16 @@ ops, the samples are last in memory, and so they fill the vectors.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from ...ops.primitives.convolution import conv, conv_transpose, conv_weight
-from ...ops.primitives.windows import Windows, each, samples_first, windows_of
+from ...ops.primitives.windows import each, samples_first, windows_of
 from ..program import Node
-from . import layout
-from .buffers import Ref
-from .kernels.ir import Kernel
+from .buffers import Ref, collapsed
 from .kernels.products import Product
-
-
-class Planning(Protocol):
-    """What this needs of the planner."""
-
-    def ref(self, node: Node) -> Ref: ...
-    def zero(self, node: Node) -> Ref: ...
-    def contiguous(self, ref: Ref) -> Ref: ...
-    def copy(self, source: Ref, result: Ref) -> None: ...
-    def kernel(self, kernel: Kernel, reads: list[Ref], writes: list[Ref]) -> None: ...
+from .products import Planned
+from .steps import Steps
 
 
 class Axis(NamedTuple):
@@ -37,8 +28,16 @@ class Axis(NamedTuple):
     u: int
 
 
-def plan(planner: Planning, node: Node) -> Ref:
-    """Add the steps of a `convolve` node, and say where they leave its result."""
+class Axes(NamedTuple):
+    group: Axis
+    output: Axis
+    channel: Axis
+    taps: list[Axis]
+    places: list[Axis]  # of the windows, with the samples last
+
+
+def plan(steps: Steps, node: Node, ref: Callable[[Node], Ref]) -> Ref | Planned:
+    """Add a `convolve` node's steps, and say where they leave its result. A forward one is only planned."""
     name, options, (a, b) = node.params.name, dict(node.params.function.keywords), node.args
     roles = {conv.name: (a, b, node), conv_transpose.name: (node, b, a), conv_weight.name: (a, node, b)}
     image, kernel, result = roles[name]
@@ -46,47 +45,83 @@ def plan(planner: Planning, node: Node) -> Ref:
     windows = windows_of(image.shape[2:], kernel.shape[2:], **options)
 
     def samples_last(part: Node) -> Ref:
-        return planner.ref(part).permuted((*range(1, len(part.shape)), 0))
+        return ref(part).permuted((*range(1, len(part.shape)), 0))
 
     if image is not node and windows.padded == image.shape[2:]:
-        x = planner.contiguous(samples_last(image))
+        x = steps.contiguous(samples_last(image))
     else:
         x = Ref.new((image.shape[1], *windows.padded, image.shape[0]), node.dtype)
-        planner.copy(planner.zero(node), x)
+        steps.clear(x)
         if image is not node:
-            planner.copy(samples_last(image), x.viewed(lambda padded: padded[windows.image]))
-    w = Ref.new(node.shape, node.dtype) if kernel is node else planner.ref(kernel)
+            steps.copy(samples_last(image), x.viewed(lambda padded: padded[windows.image]))
+    w = Ref.new(node.shape, node.dtype) if kernel is node else ref(kernel)
+    if image is node:  # The taps go first, so that each is a plain matrix.
+        order = (*range(2, len(w.shape)), 0, 1)
+        w = steps.contiguous(w.permuted(order)).permuted([order.index(axis) for axis in range(len(order))])
     if result is node:
         u = Ref.new((*node.shape[1:], node.shape[0]), node.dtype)
     else:
-        u = planner.contiguous(samples_last(result))
-    group, output, channel, taps, places = _axes(x, w, u, windows, groups, options)
+        u = steps.contiguous(samples_last(result))
+    axes = _axes(x, w, u, groups, options)
 
     if result is node:
-        planner.kernel(_product(w, "wxu", [group, *places[:-1]], output, places[-1], [channel, *taps]), [w, x], [u])
-        return u.viewed(samples_first)
-    if image is node:  # Windows overlap, so each tap adds its part.
-        product = _product(w, "wux", [group, *places[:-1], *taps], channel, places[-1], [output])
-        planner.kernel(product._replace(adding=True), [w, u], [x])
+        return _forward(x, w, u, axes)
+    if image is node:
+        _to_image(steps, x, w, u, axes)
         return x.viewed(lambda padded: samples_first(padded[windows.image]))
-    *others, across = [channel, *taps] if taps[-1].length > 1 else [*taps, channel]
-    planner.kernel(_product(w, "uxw", [group, *others], output, across, places)._replace(dots=True), [u, x], [w])
+    _to_kernel(steps, x, w, u, axes)
     return w
 
 
-def _axes(
-    x: Ref, w: Ref, u: Ref, windows: Windows, groups: int, options: dict[str, Any]
-) -> tuple[Axis, Axis, Axis, list[Axis], list[Axis]]:
+def _forward(x: Ref, w: Ref, u: Ref, axes: Axes) -> Planned:
+    group, output, channel, taps, places = axes
+    product = _product(w, "wxu", [group, *places[:-1]], output, places[-1], [channel, *taps])
+
+    def strides(like: Ref) -> tuple[int, ...] | None:
+        """Of an array that lies as u does, or has one number for each output."""
+        if like.broadcast(u.shape).strides == u.broadcast(u.shape).strides:
+            return product.c
+        each = like.strides[0]
+        return None if any(like.strides[1:]) else (each * output.length, *[0] * len(places[1:]), each, 0)
+
+    return Planned(product, w, x, u.viewed(samples_first), (*range(1, len(u.shape)), 0), strides)
+
+
+def _to_image(steps: Steps, x: Ref, w: Ref, u: Ref, axes: Axes) -> None:
+    """Windows overlap, so each tap adds its part. A step takes one row of taps, so that threads never meet."""
+    group, output, channel, (down, *across), places = axes
+    product = _product(w, "wux", [group, *places[:-1], *across], channel, places[-1], [output])
+    reach = sum((axis.length - 1) * axis.x for axis in [*places[1:], *across])  # of what one row of windows writes
+    apart = {0, len(product.batch)} | ({1} if places[1:] and reach < places[0].x else set())
+    product = product._replace(adding=True, overlapping=tuple(sorted({*range(len(product.shape))} - apart)))
+    for i in range(down.length):
+        steps.kernel(product, [w.moved(i * down.w), u], [x.moved(i * down.x)])
+
+
+def _to_kernel(steps: Steps, x: Ref, w: Ref, u: Ref, axes: Axes) -> None:
+    """If there is room, each row of windows gets a total. A thread then reads only its own rows, from its cache."""
+    group, output, channel, taps, places = axes
+    *batch, across = [group, channel, *taps] if taps[-1].length > 1 else [group, *taps, channel]
+    totals = w
+    if places[1:] and places[0].length * w.size <= u.size:
+        totals = Ref.new((places[0].length, *w.shape), w.dtype)
+        batch, places = [places[0]._replace(w=w.size), *batch], places[1:]
+    steps.kernel(_product(w, "uxw", batch, output, across, places)._replace(dots=True), [u, x], [totals])
+    if totals is not w:
+        steps.combine("add", totals, w)
+
+
+def _axes(x: Ref, w: Ref, u: Ref, groups: int, options: dict[str, Any]) -> Axes:
     outputs, channels, *kernel = w.shape
     outputs //= groups
-    steps, gaps = (each(options.get(name, 1), len(kernel)) for name in ("stride", "dilation"))
+    moves, gaps = (each(options.get(name, 1), len(kernel)) for name in ("stride", "dilation"))
     taps = [Axis(k, gap * in_x, in_w, 0) for k, gap, in_x, in_w in zip(kernel, gaps, x.strides[1:], w.strides[2:])]
-    in_x = (*(step * stride for step, stride in zip(steps, x.strides[1:])), 1)
-    lengths, strides = layout.collapsed(u.shape[1:], [in_x, u.strides[1:]])
+    in_x = (*(step * stride for step, stride in zip(moves, x.strides[1:])), 1)
+    lengths, strides = collapsed(u.shape[1:], [in_x, u.strides[1:]])
     places = [Axis(n, stride, 0, in_u) for n, stride, in_u in zip(lengths, *strides)]
     if places[-1].x != 1:  # No two places are side by side.
         places.append(Axis(1, 1, 0, 1))
-    return (
+    return Axes(
         Axis(groups, channels * x.strides[0], outputs * w.strides[0], outputs * u.strides[0]),
         Axis(outputs, 0, w.strides[0], u.strides[0]),
         Axis(channels, x.strides[0], w.strides[1], 0),

@@ -24,7 +24,7 @@ def deliver(planner: Planner, outputs: list[Output]) -> list[Step]:
     """The planner's steps, with those that the outputs need."""
     sources = []
     for node, _, is_state in outputs:
-        source = planner.ref(node)
+        source = planner.ref(planner.same[node])
         if is_state and source.buffer.kind == BOUND:  # It may itself be overwritten first, as in a swap.
             source, original = Ref.new(source.shape, source.dtype), source
             planner.copy(original, source)

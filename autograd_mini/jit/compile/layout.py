@@ -10,7 +10,7 @@ import math
 from typing import NamedTuple
 
 from ...core import Shape
-from .buffers import Ref
+from .buffers import Ref, collapsed
 from .kernels.ir import DType, Target
 
 BIAS = 0.7  # Columns must be clearly better, since the world outside is stored by rows.
@@ -30,22 +30,7 @@ def transposing(shape: Shape) -> int:
 
 
 def runs_along_rows(ref: Ref) -> bool:
-    return ref.shape[-1] == 1 or ref.strides[-1] == 1
-
-
-def collapsed(shape: Shape, strides: list[Shape]) -> tuple[Shape, list[Shape]]:
-    """The same walk over the operands, with as few axes as possible."""
-    lengths: list[int] = []
-    columns: list[Shape] = []
-    for n, column in zip(shape, zip(*strides)):
-        if n == 1:
-            continue
-        if lengths and all(outer == inner * n for outer, inner in zip(columns[-1], column)):
-            lengths[-1], columns[-1] = lengths[-1] * n, column
-        else:
-            lengths.append(n)
-            columns.append(column)
-    return (tuple(lengths), list(zip(*columns))) if lengths else ((1,), [(0,)] * len(strides))
+    return not ref.shape or ref.shape[-1] == 1 or ref.strides[-1] == 1
 
 
 def loop_by_columns(shape: Shape, refs: list[Ref], work: int, reduced: tuple[int, ...], lanes: int) -> bool:
@@ -82,11 +67,13 @@ class Method(NamedTuple):
     swapped: bool  # Compute Cᵀ = Bᵀ Aᵀ, and so store C by columns.
 
 
-def product_method(a: Ref, b: Ref, wants_columns: bool, target: Target) -> Method:
+def product_method(a: Ref, b: Ref, uses: tuple[int, int], wants_columns: bool, target: Target) -> Method:
+    """`uses` counts the products that can share a copy of each operand."""
     lanes, (m, k), n = target.lanes(a.dtype), a.shape[-2:], b.shape[-1]
 
-    def turning(ref: Ref) -> int:
-        return 0 if runs_along_rows(ref) else transposing(ref.shape[-2:]) if runs_along_rows(ref.mT) else ref.size
+    def turning(ref: Ref) -> float:
+        each = 0 if runs_along_rows(ref) else transposing(ref.shape[-2:]) if runs_along_rows(ref.mT) else ref.size
+        return each / uses[ref.buffer is not a.buffer]
 
     def cost(method: Method) -> float:
         rows, columns, right = (n, m, a.mT) if method.swapped else (m, n, b)
@@ -96,5 +83,4 @@ def product_method(a: Ref, b: Ref, wants_columns: bool, target: Target) -> Metho
             work = vectors((rows, columns), lanes) * k + turning(right)
         return work + (transposing((m, n)) if method.swapped != wants_columns and min(m, n) > 1 else 0)
 
-    swaps = (False, True) if len(a.shape) == 2 else (False,)
-    return min((Method(dots, swapped) for dots in (False, True) for swapped in swaps), key=cost)
+    return min((Method(dots, swapped) for dots in (False, True) for swapped in (False, True)), key=cost)

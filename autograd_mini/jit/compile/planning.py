@@ -2,59 +2,61 @@
 
 from __future__ import annotations
 
-import functools
-import math
-from collections.abc import Callable
-from typing import Any
-
-import numpy as np
+import sys
+from collections import Counter
+from collections.abc import Collection
 
 from ...core import Shape
-from ..program import BOOL, Node, basic_view
-from . import convolutions, layout
-from .buffers import FIXED, Ref, Step
-from .fusion import Group, fuse, has_native_type
-from .kernels.ir import Kernel, Target
-from .kernels.loops import Instruction, Loop, Operand
-from .kernels.moves import Rows, Transpose
-from .kernels.products import Product
+from ..program import FREE, Node, basic_view
+from . import convolutions, layout, products
+from .buffers import FIXED, Ref
+from .fusion import Group, fuse
+from .homes import Homes
+from .in_numpy import in_numpy
+from .kernels.elementary import SERIES
+from .kernels.ir import Target
+from .kernels.loops import Instruction
+from .kernels.moves import Rows
 from .scalars import Registers
+from .simplifying import simplify
+from .steps import Body, Steps, is_turned
 
-LARGE_PRODUCT = 2**22  # Multiply-adds from which NumPy's BLAS, with its packing and its threads, wins.
-MOST_PICKED = 16  # Up to this many elements, picking them one by one beats a transposing copy.
+# Multiply-adds from which a product goes to NumPy. Apple's BLAS has a matrix unit that our code cannot use.
+LARGE_PRODUCT = 2**22 if sys.platform == "darwin" else float("inf")
 
 
-class Planner:
-    def __init__(self, nodes: list[Node], inputs: dict[Node, Ref], outputs: list[Node], target: Target | None) -> None:
-        self.target, self.refs = target, dict(inputs)
-        self.steps: list[Step] = []
-        self.checks: dict[Node, int] = {}  # the step at which each one fails
-        self.copies: dict[tuple[Ref, bool], Ref] = {}
+class Planner(Steps):
+    def __init__(
+        self,
+        nodes: list[Node],
+        inputs: dict[Node, Ref],
+        outputs: list[Node],
+        target: Target | None,
+        branches: Collection[Node] = (),
+    ) -> None:
+        super().__init__(target)
+        nodes, self.same = simplify(nodes, inputs, outputs, branches)
+        self.refs = {self.same[node]: ref for node, ref in inputs.items()}
+        outputs, branches = [self.same[x] for x in outputs], {self.same[x] for x in branches}
+        self.last_steps: dict[Node, int] = {}  # of the groups, by their last nodes
+        self.filled: set[Ref] = set()  # the parts of joined arrays that were a second home
         self.by_rows = {x.args[0] if x.op == "reshape" else x for x in outputs}  # Results leave by rows.
         self.by_rows |= {node.args[0] for node in nodes if node.op == "reshape" and _merges_axes(node)}
-        groups, self.stored = fuse(nodes, outputs, native=target is not None)
-        self.registers = Registers(self, groups)
+        self.uses = Counter(x for node in nodes if node.op == "matmul" for x in node.args)
+        groups, self.stored = fuse(nodes, outputs, branches, native=target is not None)
+        self.homes, self.registers = Homes(self, nodes), Registers(self, groups)
         for group in groups:
-            node = group.nodes[-1]
             if group.kind == "scalars":
                 self.registers.plan(group)
             elif group.kind == "loop":
                 self.fused(group)
-            elif node.op == "assemble":
-                self.assemble(node)
-            elif node.op == "matmul":
-                self.product(node)
-            elif node.op == "convolve" and self.is_native(node.dtype):
-                self.refs[node] = convolutions.plan(self, node)
-            elif node.op in ("take", "scatter") and self.is_native(node.dtype):
-                self.rows(node)
-            else:
-                self.through_numpy(node)
-            if node.op == "check":
-                self.checks[node] = len(self.steps) - 1
+            elif planned := self.alone(group.nodes[0], group.nodes):
+                planned.add(self)
+            self.last_steps[group.nodes[-1]] = len(self.steps) - 1
 
-    def is_native(self, dtype: np.dtype[Any]) -> bool:
-        return self.target is not None and has_native_type(dtype)
+    def step_of(self, branch: Node) -> int:
+        """The number of the step that fails if the branch goes the other way."""
+        return self.last_steps[self.same[branch]]
 
     def ref(self, node: Node) -> Ref:
         """Where a value is. Views and constants get their place when they are first read."""
@@ -71,207 +73,114 @@ class Planner:
                 self.refs[x] = whole.reshaped(x.shape) or self.contiguous(whole).reshaped(x.shape) or whole
         return self.refs[node]
 
-    def result(self, node: Node, by_columns: bool = False) -> Ref:
-        self.refs[node] = Ref.new(node.shape, node.dtype, by_columns=by_columns)
+    def result(self, node: Node) -> Ref:
+        self.refs[node] = Ref.new(node.shape, node.dtype)
         return self.refs[node]
 
-    def kernel(self, kernel: Kernel, reads: list[Ref], writes: list[Ref], may_fail: bool = False) -> None:
-        self.steps.append(Step(kernel, (*reads, *writes), len(reads), "", may_fail))
-
-    def numpy(self, name: str, function: Callable[..., Any], reads: list[Ref], out: Ref) -> None:
-        self.steps.append(Step(function, (*reads, out), len(reads), f"{name} {list(out.shape)}", may_fail=True))
-
-    # ---- Copies
-
-    def contiguous(self, ref: Ref, by_columns: bool = False) -> Ref:
-        if (ref.mT if by_columns else ref).is_contiguous:
-            return ref
-        if (ref, by_columns) not in self.copies:
-            self.copies[ref, by_columns] = Ref.new(ref.shape, ref.dtype, by_columns=by_columns)
-            self.copy(ref, self.copies[ref, by_columns])
-        return self.copies[ref, by_columns]
-
-    def copy(self, source: Ref, result: Ref, adding: bool = False) -> None:
-        source, dtype = source.broadcast(result.shape), result.dtype
-        if not result.size:
-            return
-        if not self.is_native(dtype):
-            self.numpy("copy", _add_to if adding else _copy_to, [source], result)
-            return
-        if len(result.shape) == 2 and not layout.runs_along_rows(result):
-            source, result = source.mT, result.mT
-        if adding:
-            self.loop(result.shape, [result, source], (Instruction("add", (0, 1), dtype),), [(2, result)])
-        elif _is_turned(source) and result.strides[1] == 1:
-            columns, rows = source.shape
-            self.kernel(Transpose(rows, columns, dtype, source.strides[1], result.strides[0]), [source], [result])
-        else:
-            self.loop(result.shape, [source], (), [(0, result)])
-
-    # ---- Loops
-
-    def loop(
-        self,
-        shape: Shape,
-        loads: list[Ref],
-        body: tuple[Instruction, ...],
-        stores: list[tuple[int, Ref]],
-        reduction: tuple[str, int, Ref] | None = None,
-    ) -> None:
-        if 0 in shape:
-            return
-        writes = [ref for _, ref in stores] + ([reduction[2]] if reduction else [])
-        shape, strides = layout.collapsed(shape, [ref.strides for ref in loads + writes])
-        operands = [Operand(ref.dtype, s) for ref, s in zip(loads + writes, strides)]
-        kernel = Loop(
-            shape,
-            tuple(operands[: len(loads)]),
-            body,
-            tuple((i, operand) for (i, _), operand in zip(stores, operands[len(loads) :])),
-            reduction and (*reduction[:2], operands[-1]),
-        )
-        self.kernel(kernel, loads, writes, may_fail=reduction is not None and reduction[0] == "check")
-
     def fused(self, group: Group) -> None:
-        assert self.target is not None and group.shape is not None
+        assert group.shape is not None
         shape, last, inside = group.shape, group.nodes[-1], set(group.nodes)
-        ends = last.op in ("reduce", "check")
-        nodes = group.nodes[:-1] if ends else group.nodes
+        nodes = group.nodes[:-1] if group.is_reduction else group.nodes
         outside = list(dict.fromkeys(x for node in group.nodes for x in node.args if x not in inside))
         constants = [x for x in outside if x.op == "const" and not x.shape]
         loaded = [x for x in outside if x not in constants]
         numbers = {x: i for i, x in enumerate(loaded + constants + nodes)}
         body = [Instruction("const", (), x.dtype, str(x.params.item() * 1)) for x in constants]
         body += [Instruction(node.op, tuple(numbers[x] for x in node.args), node.dtype) for node in nodes]
-        loads, kept = [self.ref(x).broadcast(shape) for x in loaded], [node for node in nodes if node in self.stored]
+        kept = [node for node in nodes if node in self.stored]
 
-        settled = loads + [Ref.new(shape, node.dtype) for node in kept if node in self.by_rows]
-        reduced = last.params[1] if last.op == "reduce" else tuple(range(len(shape))) if ends else ()
-        work = sum(12 if node.op in ("exp", "log", "tanh", "log1p") else 1 for node in nodes)
-        flip = layout.loop_by_columns(shape, settled, work, reduced, self.target.lanes(last.dtype))
-
-        order = (1, 0) if flip else layout.memory_order(shape, settled) or tuple(range(len(shape)))
-        walk, back = tuple(shape[i] for i in order), [order.index(i) for i in range(len(shape))]
-
-        def turned(ref: Ref) -> Ref:
-            return ref.permuted(order)
-
-        loads = [self.contiguous(ref, flip) if _is_turned(turned(ref)) else ref for ref in loads]
-        self.refs.update((node, Ref.new(walk, node.dtype).permuted(back)) for node in kept)
-        stores = [(numbers[node], turned(self.refs[node])) for node in kept]
+        planned = group.product and self.alone(group.product, [*loaded, *kept])
+        order = planned.order if planned else self.loop_order(group, self.settled([*loaded, *kept], shape))
+        stores = [(numbers[node], ref.permuted(order)) for node in kept for ref in self.places(node, order)]
+        if planned and group.product and group.product not in self.stored:
+            # The product can wait in the place of one of the loop's results.
+            alike = [self.refs[x] for x in kept if self.refs[x][2:] == planned.result[2:]]
+            planned = planned._replace(result=alike[0]) if alike else planned
+            self.refs[group.product] = planned.result
+        loads = [self.ref(x).broadcast(shape).permuted(order) for x in loaded]
+        loads = [self.contiguous(ref) if is_turned(ref) else ref for ref in loads]
         reduction = None
-        if ends:
-            kind = last.params[0] if last.op == "reduce" else "check"
-            reduction = (kind, numbers[last.args[0]], turned(self.result(last).broadcast(shape)))
-        self.loop(walk, list(map(turned, loads)), tuple(body), stores, reduction)
+        if group.is_reduction:
+            reduction = (last.params[0], numbers[last.args[0]], self.result(last).broadcast(shape).permuted(order))
+        if planned:
+            planned.add(self, Body(loads, tuple(body), stores))
+        else:
+            self.loop(Body(loads, tuple(body), stores, reduction), tuple(shape[i] for i in order))
 
-    # ---- The rest
+    def places(self, node: Node, order: Shape) -> list[Ref]:
+        """Where a loop in this order stores a value. It serves a second joined array too, which saves a copy."""
+        homes = [home for home in self.homes.of(node) if layout.runs_along_rows(home.permuted(order))]
+        self.refs[node], *others = homes or [Ref.in_order(node.shape, node.dtype, order)]
+        others = [home for home in others[:1] if home.size * home.dtype.itemsize < home.buffer.nbytes]
+        self.filled.update(home.squeezed for home in others)
+        return [self.refs[node], *others]
+
+    def settled(self, nodes: list[Node], shape: Shape) -> list[Ref]:
+        """The layouts, of those of these values that have one already or are wanted in one."""
+        refs = []
+        for x in nodes:
+            if x in self.refs or x.op in FREE:
+                refs.append(self.ref(x))
+            else:
+                refs += self.homes.of(x)[:1] or [Ref.new(x.shape, x.dtype)] * (x in self.by_rows)
+        return [ref.broadcast(shape) for ref in refs]
+
+    def loop_order(self, group: Group, settled: list[Ref]) -> Shape:
+        assert self.target is not None and group.shape is not None
+        shape, last = group.shape, group.nodes[-1]
+        reduced = last.params[1] if group.is_reduction else ()
+        work = sum(12 if node.op in SERIES else 1 for node in group.nodes)
+        if layout.loop_by_columns(shape, settled, work, reduced, self.target.lanes(last.dtype)):
+            return 1, 0
+        return layout.memory_order(shape, settled) or tuple(range(len(shape)))
+
+    def alone(self, node: Node, neighbours: list[Node]) -> products.Planned | None:
+        """Add the steps of a node that is no loop. A product is only planned, in the layout of its neighbours."""
+        is_native = self.is_native(node.dtype)
+        made: Ref | products.Planned | None = None
+        if node.op == "assemble":
+            self.assemble(node)
+        elif node.op == "matmul" and is_native and _has_kernel(node):
+            made = self.product(node, neighbours)
+        elif node.op == "convolve" and is_native:
+            made = convolutions.plan(self, node, self.ref)
+        elif node.op in ("take", "scatter") and is_native:
+            self.rows(node)
+        else:
+            name = node.params.name if node.op in ("call", "draw", "convolve") else node.op
+            self.numpy(name, in_numpy(node), [self.ref(x) for x in node.args], self.result(node))
+        if made is not None:
+            self.refs[node] = made if isinstance(made, Ref) else made.result
+        return None if isinstance(made, Ref) else made
+
+    def product(self, node: Node, neighbours: list[Node]) -> products.Planned:
+        assert self.target is not None
+        (a, b), home = node.args, next(iter(self.homes.of(node)), None)
+        wants_columns = layout.suits_columns(node.shape, node.dtype, self.target)
+        if settled := [ref for ref in self.settled(neighbours, node.shape) if all(ref.strides[-2:])]:
+            wants_columns = not any(map(layout.runs_along_rows, settled))
+        return products.plan(self, self.ref(a), self.ref(b), (self.uses[a], self.uses[b]), wants_columns, home)
 
     def assemble(self, node: Node) -> None:
-        places, from_zeros = node.params
-        parts = [self.ref(x) for x in node.args]
-        out = self.result(node)
-        if from_zeros:
-            self.copy(self.zero(node), out)
-        for part, (adding, index) in zip(parts, places):
-            self.copy(part, out.viewed(basic_view(index).function), adding)
-
-    def zero(self, node: Node) -> Ref:
-        return Ref.new((), node.dtype, FIXED, np.zeros((), node.dtype))
+        parts, out = [self.ref(x) for x in node.args], self.homes.whole(node)
+        self.refs[node], overlap = out, self.homes.overlaps(node)
+        for part, (adding, index) in zip(parts, node.params[0]):
+            place = out.viewed(basic_view(index).function)
+            if place.squeezed != part.squeezed and place.squeezed not in self.filled:
+                self.copy(part, place, adding and overlap)
 
     def rows(self, node: Node) -> None:
         source, numbers = (self.contiguous(self.ref(x)) for x in node.args)
         out, adding = self.result(node), node.op == "scatter"
         if adding:
-            self.copy(self.zero(node), out)
+            self.clear(out)
         length, width = (out if adding else source).shape
         self.kernel(Rows(numbers.size, length, width, node.dtype, adding), [source, numbers], [out], may_fail=True)
 
-    def product(self, node: Node) -> None:
-        batch, (m, n), k = node.shape[:-2], node.shape[-2:], node.args[0].shape[-1]
-        a, b = map(self.ref, node.args)
-        is_small = node.size * k > 0 and m * n * k < LARGE_PRODUCT
-        if not (is_small and self.is_native(node.dtype) and node.dtype.kind == "f"):
-            self.numpy("matmul", np.matmul, [a, b], self.result(node))
-            return
-        assert self.target is not None
-        wants_columns = node not in self.by_rows and layout.suits_columns(node.shape, node.dtype, self.target)
-        dots, swapped = layout.product_method(a.broadcast((*batch, m, k)), b, wants_columns, self.target)
-        c = self.result(node, swapped)
-        if swapped:
-            a, b, c = b.mT, a.mT, c.mT
-        a, b = (self.along_rows(a), self.along_rows(b.mT).mT) if dots else (a, self.along_rows(b))
-        a, b = (x.broadcast(batch + x.shape[-2:]) for x in (a, b))
-        self.kernel(
-            Product(batch, c.shape[-2], c.shape[-1], k, node.dtype, a.strides, b.strides, c.strides, dots), [a, b], [c]
-        )
 
-    def along_rows(self, ref: Ref) -> Ref:
-        if layout.runs_along_rows(ref):
-            return ref
-        # Ask in the way that a loop would, so that both can use one copy.
-        return self.contiguous(ref.mT, True).mT if (ref.mT, True) in self.copies else self.contiguous(ref)
-
-    def through_numpy(self, node: Node) -> None:
-        name = node.params.name if node.op in ("call", "draw", "convolve") else node.op
-        self.numpy(name, _in_numpy(node), [self.ref(x) for x in node.args], self.result(node))
+def _has_kernel(product: Node) -> bool:
+    return product.dtype.kind == "f" and 0 < product.size * product.args[0].shape[-1] < LARGE_PRODUCT
 
 
 def _merges_axes(reshape: Node) -> bool:
     return [n for n in reshape.shape if n > 1] != [n for n in reshape.args[0].shape if n > 1]
-
-
-def _is_turned(ref: Ref) -> bool:
-    """Whether this is a matrix stored by columns, and large enough to be worth a transposing copy."""
-    if len(ref.shape) != 2 or min(ref.shape) == 1 or math.prod(ref.shape) <= MOST_PICKED:
-        return False
-    return ref.strides[0] == 1 and ref.strides[1] not in (0, 1)
-
-
-def _in_numpy(node: Node) -> Callable[..., Any]:
-    """A function of the operands and, last, the array for the result."""
-    if isinstance(ufunc := getattr(np, node.op, None), np.ufunc):
-        return lambda *arrays: ufunc(*arrays[:-1], out=arrays[-1])
-    function: Callable[..., Any]
-    if node.op in ("call", "draw", "convolve"):
-        function = node.params.function
-    elif node.op == "reduce":
-        function = functools.partial(getattr(np, node.params[0]).reduce, axis=node.params[1], keepdims=True)
-    else:
-        function = functools.partial(_scatter, node.shape) if node.op == "scatter" else OTHERS[node.op]
-
-    def run(*arrays: Any) -> None:
-        result, out = function(*arrays[:-1]), arrays[-1]
-        if np.shape(result) != out.shape:
-            raise ValueError("The shape of the result depends on the numbers.")
-        out[...] = result
-
-    return run
-
-
-def _check(bad: Any) -> Any:
-    if bad.any():
-        raise ValueError("A check failed.")
-    return BOOL.type()
-
-
-def _scatter(shape: Shape, x: Any, rows: Any) -> Any:
-    out = np.zeros(shape, x.dtype)
-    np.add.at(out, rows, x)
-    return out
-
-
-def _copy_to(source: Any, out: Any) -> None:
-    out[...] = source
-
-
-def _add_to(source: Any, out: Any) -> None:
-    out += source
-
-
-OTHERS: dict[str, Callable[..., Any]] = {
-    "cast": lambda x: x,
-    "where": np.where,
-    "check": _check,
-    "take": lambda x, rows: x[rows],
-}

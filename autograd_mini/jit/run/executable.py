@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import itertools
 import weakref
@@ -12,12 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from ..compile import native
-from ..compile.buffers import BOUND, FIXED, TEMPORARY, Buffer, Ref, Step
-from ..compile.kernels.ir import DType, Target
+from ..compile import driver, native
+from ..compile.buffers import BOUND, FIXED, LINE, TEMPORARY, Buffer, Ref, Step, aligned
+from ..compile.kernels.ir import SCRATCH, DType, Kernel, Target
+from . import workers
+from .pace import Pace
 
 LARGE = 2**16  # Bytes from which pointing the kernels at an array beats copying it.
-LINE = 64  # Buffers start on a cache line, and one unused line follows each.
+WORTH_WAKING = 2**16  # cycles of work that can be shared, in one job
 
 
 def allocate(steps: list[Step], fixed: list[Buffer]) -> tuple[dict[Buffer, int], int]:
@@ -46,8 +47,7 @@ class Executable:
     def __init__(self, steps: list[Step], interface: list[Ref], target: Target | None) -> None:
         self.steps = steps
         self.places, size = allocate(steps, [ref.buffer for ref in interface if ref.buffer.kind == FIXED])
-        memory = np.zeros(size + LINE, np.uint8)
-        self.arena = memory[-memory.ctypes.data % LINE :][:size]
+        self.arena = aligned(size)
         for buffer, place in self.places.items():
             if buffer.content is not None:
                 self.arena[place : place + buffer.nbytes] = buffer.content.reshape(-1).view(np.uint8)
@@ -56,7 +56,9 @@ class Executable:
         self.borrowed: dict[Buffer, Callable[[], object]] = {}  # weak references
 
         kernels = [step for step in steps if not step.name]
-        self.codes = native.compile_kernels([step.action for step in kernels], target) if target else []  # type: ignore[misc]
+        actions: list[Kernel] = [step.action for step in kernels]  # type: ignore[misc]
+        self.codes = native.compile_kernels(actions, target) if target else []
+        self.scratch = aligned(SCRATCH * any(getattr(kernel, "packs", False) for kernel in actions))
         refs = [ref for step in kernels for ref in step.refs]
         start = self.arena.ctypes.data
         self.pointers = np.array([start + self.places.get(ref.buffer, 0) + ref.offset for ref in refs], np.uintp)
@@ -65,25 +67,21 @@ class Executable:
             if ref.buffer.kind == BOUND:
                 self.slots[ref.buffer].append((i, ref.offset))
         firsts = itertools.accumulate((8 * len(step.refs) for step in kernels), initial=self.pointers.ctypes.data)
-        self.pairs = np.array([(code.address, first) for code, first in zip(self.codes, firsts)], np.uintp)
+        rows = [(code.address, first, code.split.parts, code.split.cycles) for code, first in zip(self.codes, firsts)]
+        self.table = np.array(rows, np.uintp).reshape(-1, driver.STEP_WORDS)
 
+        self.paces: dict[int, Pace] = {}  # of the jobs, by their first kernels
         self.is_native = len(kernels) == len(steps) and target is not None
         self.run: Callable[[], Any] = self.job(0, len(kernels)) if self.is_native else self._mixed()
 
     def job(self, first: int, last: int, repeats: int = 1, before: Any = (), after: Any = ()) -> Callable[[], Any]:
-        """A call to the driver, for these kernels: see native.py."""
-        copies = [number for copy in (*before, *after) for number in copy]
-        job: Any = (ctypes.c_size_t * (6 + len(copies)))(0, 0, 0, 0, 0, 0, *copies)
-        pairs, start = self.pairs.ctypes.data, ctypes.addressof(job) + 48
-        job[:6] = (
-            pairs + 16 * first,
-            pairs + 16 * last,
-            repeats,
-            start,
-            start + 40 * len(before),
-            start + 8 * len(copies),
-        )
-        return functools.partial(native.driver(), job)
+        """A call to the driver, for these kernels."""
+        steps = self.table[first:last]
+        call = functools.partial(driver.job, steps, repeats, before, after, self.scratch.ctypes.data)
+        if (cycles := int(steps[:, 3].sum())) < WORTH_WAKING:
+            return call(0)
+        pace = self.paces.setdefault(first, Pace(cycles))
+        return functools.partial(pace.run, call(workers.team.ctypes.data), call(0), repeats)
 
     def _mixed(self) -> Callable[[], Any]:
         parts: list[tuple[Callable[[], Any], int]] = []

@@ -13,12 +13,12 @@ from ...tensor import Tensor
 from .. import locks
 from ..capture.results import Derivative, Step
 from ..compile import native
-from ..compile.buffers import BOUND, FIXED, Buffer, Ref, row_major
+from ..compile.buffers import BOUND, FIXED, LINE, Buffer, Ref, row_major
 from ..compile.delivery import Output, deliver
 from ..compile.planning import Planner
 from ..errors import JitError
 from ..program import VIEWS, Node, needed
-from .executable import LARGE, LINE, Executable
+from .executable import LARGE, Executable
 
 
 class Packed:

@@ -102,11 +102,11 @@ class Version:
         self._generators(any(x.op in MAY_FAIL or (x.op == "draw" and x.args) for x in nodes))
 
         target = native.host()
-        planner = Planner(nodes, self.inputs, [output.node for output in self.outputs], target)
+        planner = Planner(nodes, self.inputs, [output.node for output in self.outputs], target, self.trace.branches)
         self.executable = Executable(deliver(planner, self.outputs), list(self.views.values()), target)
         self.can_repeat &= self.executable.is_native
         turns = {
-            planner.checks[check]: Miss("the outcome of a branch", self.path[: i + 1])
+            planner.step_of(check): Miss("the outcome of a branch", self.path[: i + 1])
             for i, check in enumerate(self.trace.branches)
         }
         self.source = self._source(bindings, result)

@@ -53,10 +53,11 @@ def _two_to_the(n: Vector, dtype: DType) -> Vector:
 
 def exp(x: Vector) -> Vector:
     low, high = (-104.0, 89.0) if x.dtype.itemsize == 4 else (-746.0, 710.0)  # Beyond these it is 0 or infinite.
-    n, p = _split(_clamped(x, low, high))
+    vanishes = x.compare("lt", low)  # as under a mask of −∞. Arithmetic that underflows is very slow.
+    n, p = _split(x.unless(x.compare("gt", high), high).unless(vanishes, 0))
     half = n >> 1  # 2ⁿ in two factors, since n may lie outside the range of an exponent.
     scale = _two_to_the(half, x.dtype)
-    return p.fma(scale, scale) * _two_to_the(n - half, x.dtype)
+    return (p.fma(scale, scale) * _two_to_the(n - half, x.dtype)).unless(vanishes, 0)
 
 
 def _moderate_expm1(x: Vector) -> Vector:
@@ -122,6 +123,7 @@ def _from_libm(name: str) -> Callable[..., Vector]:
     return call
 
 
+SERIES = {f.__name__: f for f in (exp, expm1, log, log1p, tanh)}
 RELATIONS = {"less": "lt", "less_equal": "le", "greater": "gt", "greater_equal": "ge", "equal": "eq", "not_equal": "ne"}
 LIBM = {
     "sin": "sin", "cos": "cos", "tan": "tan", "arcsin": "asin", "arccos": "acos", "arctan": "atan", "sinh": "sinh",
@@ -152,7 +154,7 @@ OPERATIONS: dict[str, tuple[str, Callable[..., Any]]] = {
     "invert": ("iub", lambda x: x ^ (1 if x.dtype.kind == "b" else -1)),
     "right_shift": ("u", lambda x, n: (x >> n).unless(n.compare("ge", 8 * x.dtype.itemsize), 0)),
     "left_shift": ("u", lambda x, n: (x << n).unless(n.compare("ge", 8 * x.dtype.itemsize), 0)),
-    **{f.__name__: ("f", f) for f in (exp, expm1, log, log1p, tanh)},
+    **{name: ("f", f) for name, f in SERIES.items()},
     **{name: ("f", functools.partial(lambda name, *xs: xs[0].intrinsic(name, *xs[1:]), name))
        for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")},
     **{name: ("fiub", functools.partial(lambda relation, a, b: a.compare(relation, b), relation))
@@ -161,6 +163,13 @@ OPERATIONS: dict[str, tuple[str, Callable[..., Any]]] = {
 if sys.platform != "win32":  # A call to a symbol that the process does not have would crash it.
     _process = ctypes.CDLL(None)
     OPERATIONS |= {name: ("f", _from_libm(c)) for name, c in LIBM.items() if hasattr(_process, c + "f")}
+
+
+def cycles(name: str) -> float:
+    """What an operation on one vector takes, roughly."""
+    if name in LIBM:
+        return 200
+    return 10 if name in SERIES else 4 if name in ("divide", "sqrt") else 0.5
 
 
 def operate(name: str, operands: list[Vector], dtype: DType) -> Vector:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .elementary import operate
-from .ir import INDEX, DType, Function
+from .ir import INDEX, DType, Function, Split, Target
 
 REGISTER = np.dtype(np.float64)  # Each is this wide, whatever it holds.
 NUMBER = np.dtype(np.int32)
@@ -22,6 +22,9 @@ class Run(NamedTuple):
 
     def __str__(self) -> str:
         return f"scalars: {self.op}"
+
+    def split(self, target: Target) -> Split:
+        return Split()
 
     def emit(self, f: Function) -> None:
         registers, results, count, table = f.pointers(REGISTER, REGISTER, INDEX, NUMBER)

@@ -3,14 +3,28 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 DType = np.dtype[Any]
+T = TypeVar("T")
+Span = tuple[int | str, int | str]  # from which part, and up to which
+OURS = ("%first", "%last")  # the parts of this thread
 BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
+ARITHMETIC: dict[str, tuple[str, Callable[[int, int], int]]] = {
+    "+": ("add", operator.add),
+    "-": ("sub", operator.sub),
+    "*": ("mul", operator.mul),
+    "/": ("udiv", operator.floordiv),
+}
+ALWAYS = contextlib.nullcontext()
+SHARE = 2**12  # The fewest cycles of work that are worth handing to another thread.
+SCRATCH = 2**18  # Bytes that each thread has for a kernel's own use.
 
 
 class Target(NamedTuple):
@@ -24,9 +38,25 @@ class Target(NamedTuple):
         return self.vector_bytes // max(dtype.itemsize, 4)
 
 
+class Split(NamedTuple):
+    """How a kernel's results fall into parts that threads can compute apart. It never depends on the threads."""
+
+    axis: int | None = None
+    parts: int = 1
+    cycles: int = 0  # of all parts together, roughly
+
+    def span(self, axis: int) -> Span | None:
+        return OURS if axis == self.axis else None
+
+    @staticmethod
+    def of(axis: int | None, parts: int, cycles: int) -> Split:
+        return Split(axis, parts, cycles) if parts > 1 and cycles >= 2 * SHARE else Split()
+
+
 class Kernel(Protocol):
     """Hashable, so that equal kernels are compiled once. The function takes an array of pointers."""
 
+    def split(self, target: Target) -> Split: ...
     def emit(self, f: Function) -> None: ...
 
 
@@ -186,7 +216,7 @@ class Pointer(NamedTuple):
             if stride == 1
             else self.f.do(f"mul i64 {index}, {stride}")
         )
-        name = self.f.do(f"getelementptr inbounds {element_type(self.stored)}, ptr {self.name}, i64 {offset}")
+        name = self.f.do(f"getelementptr {element_type(self.stored)}, ptr {self.name}, i64 {offset}")
         return self._replace(name=name)
 
     def _scalar(self) -> str:
@@ -223,6 +253,11 @@ class Pointer(NamedTuple):
         else:
             f.say(f"store {x.resized(count, count)}, ptr {self.name}, align 1")
 
+    def prefetch(self) -> None:
+        """Ask for this cache line now, to use it later."""
+        self.f.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
+        self.f.say(f"call void @llvm.prefetch.p0(ptr {self.name}, i32 0, i32 3, i32 1)")
+
     def integer(self) -> str:
         """The integer here, for use in `at`."""
         return self.load(1).cast(INDEX).lane(0)
@@ -233,7 +268,7 @@ def _first(count: int, lanes: int) -> str:
 
 
 class Function:
-    """`i32 name(ptr pointers)`, which returns 1 if a check fails."""
+    """`i32 name(pointers, first, last, scratch)`, which does the parts from first up to last, or fails with 1."""
 
     def __init__(self, target: Target) -> None:
         self.target, self.lines, self.block = target, list[str](), "entry"
@@ -267,9 +302,46 @@ class Function:
         self.say(f"br i1 {condition}, label %fail, label %{block}")
         self.begin(block)
 
+    def fail_if_any(self, conditions: list[Vector]) -> None:
+        either = functools.reduce(Vector.__or__, conditions)
+        self.fail_if(self.do(f"icmp ne i{either.lanes} {self.do(f'bitcast {either} to i{either.lanes}')}, 0"))
+
+    def side_by_side(self, jobs: Iterable[Callable[[], T]]) -> list[T]:
+        """Let the instructions of independent jobs take turns, since a core can look only a short way ahead."""
+        lines, results, columns = self.lines, [], []
+        for job in jobs:
+            self.lines = []
+            results.append(job())
+            columns.append(self.lines)
+        self.lines = lines
+        lines += [line for turn in itertools.zip_longest(*columns) for line in turn if line]
+        return results
+
+    def index(self, a: int | str, sign: str, b: int | str) -> int | str:
+        """Arithmetic on two indices, done now if both are known. The sign is one of + - * /."""
+        instruction, function = ARITHMETIC[sign]
+        return function(a, b) if isinstance(a, int) and isinstance(b, int) else self.do(f"{instruction} i64 {a}, {b}")
+
+    def pieces(self, length: int | str, size: int) -> int | str:
+        """How many pieces of this size cover a length."""
+        return self.index(self.index(length, "+", size - 1), "/", size)
+
+    def least(self, a: int | str, b: int | str) -> str:
+        return self.do(f"select i1 {self.do(f'icmp ult i64 {a}, {b}')}, i64 {a}, i64 {b}")
+
     @contextlib.contextmanager
-    def loop(self, count: int | str, carried: list[Vector] | None = None) -> Iterator[int | str]:
-        """Run the body `count` times, at least once. It may replace the items of `carried`, such as running sums."""
+    def when(self, a: int | str, relation: str, b: int | str) -> Iterator[None]:
+        """Run the body if two indices compare so. `relation` is eq, ne or ult."""
+        block = f"when{self.fresh()}"
+        self.say(f"br i1 {self.do(f'icmp {relation} i64 {a}, {b}')}, label %{block}, label %{block}.end")
+        self.begin(block)
+        yield
+        self.say(f"br label %{block}.end")
+        self.begin(f"{block}.end")
+
+    @contextlib.contextmanager
+    def loop(self, count: int | str, carried: list[Vector] | None = None, start: int | str = 0) -> Iterator[int | str]:
+        """Count up to `count`, with one turn at least. The body may replace the items of `carried`, such as sums."""
         assert count != 0
         if count == 1:
             yield 0
@@ -282,23 +354,37 @@ class Function:
         carried[:] = [Vector(self, f"%{body}.{k}", x.dtype, x.lanes) for k, x in enumerate(first)]
         yield i
         following = self.do(f"add nuw nsw i64 {i}, 1")
-        self.lines[top:top] = [f"  {i} = phi i64 [0, %{before}], [{following}, %{self.block}]"] + [
+        self.lines[top:top] = [f"  {i} = phi i64 [{start}, %{before}], [{following}, %{self.block}]"] + [
             f"  %{body}.{k} = phi {old.type} [{old.name}, %{before}], [{new.name}, %{self.block}]"
             for k, (old, new) in enumerate(zip(first, carried))
         ]
         self.say(f"br i1 {self.do(f'icmp ult i64 {following}, {count}')}, label %{body}, label %{body}.end")
         self.begin(f"{body}.end")
 
-    def chunks(self, length: int, size: int, carried: list[Vector] | None = None) -> Iterator[tuple[int | str, int]]:
-        """Cover a length with a loop over whole chunks and one shorter chunk. Gives each one's start and size."""
+    @contextlib.contextmanager
+    def spans(self, whole: Span, size: int) -> Iterator[Span]:
+        """Loop over a span in pieces of this size."""
+        with self.loop(self.pieces(self.index(whole[1], "-", whole[0]), size)) as i:
+            first = self.index(whole[0], "+", self.index(i, "*", size))
+            yield first, self.least(whole[1], self.index(first, "+", size))
+
+    def chunks(
+        self, length: int, size: int, carried: list[Vector] | None = None, span: Span | None = None
+    ) -> Iterator[tuple[int | str, int]]:
+        """Cover a length with a loop over whole chunks and one shorter chunk. Gives each one's start and size.
+
+        With a span, it covers only the chunks that have those numbers.
+        """
         whole, rest = divmod(length, size)
         if whole:
-            with self.loop(whole, carried) as i:
-                yield (0 if i == 0 else i if size == 1 else self.do(f"mul nuw nsw i64 {i}, {size}")), size
+            first, last = (span[0], self.least(span[1], whole)) if span else (0, whole)
+            with self.when(first, "ult", last) if span else ALWAYS, self.loop(last, carried, first) as i:
+                yield (i if size == 1 else self.index(i, "*", size)), size
         if rest:
-            yield whole * size, rest
+            with self.when(whole, "ult", span[1]) if span else ALWAYS:
+                yield whole * size, rest
 
     def text(self, name: str) -> str:
         width = f'"min-legal-vector-width"="{8 * self.target.vector_bytes}"'
-        head = f"define i32 @{name}(ptr %pointers) nounwind {width} {{\nentry:"
+        head = f"define i32 @{name}(ptr %pointers, i64 %first, i64 %last, ptr %scratch) nounwind {width} {{\nentry:"
         return "\n".join([head, *self.lines, "  ret i32 0\nfail:\n  ret i32 1\n}"])

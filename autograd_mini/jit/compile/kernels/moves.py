@@ -2,41 +2,73 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from .ir import INDEX, DType, Function, Pointer, rounded_up
+from ....core import Shape
+from .ir import INDEX, DType, Function, Pointer, Span, Split, Target, rounded_up
+from .loops import Operand, Walk
+
+LARGE_TRANSPOSE = 2**12  # elements from which squares as wide as a vector repay the time to compile them
 
 
 class Transpose(NamedTuple):
-    """Pointers: a matrix with contiguous rows, and its transpose. The strides are those between rows."""
+    """Pointers: the source, which runs along the last axis but one, and its copy, which runs along the last."""
 
-    rows: int
-    columns: int
+    shape: Shape
     dtype: DType
-    source_stride: int
-    result_stride: int
+    source: Shape  # strides
+    result: Shape
 
     def __str__(self) -> str:
-        return f"transpose {[self.rows, self.columns]}"
+        return f"transpose {list(self.shape)}"
+
+    def split(self, target: Target) -> Split:
+        size = math.prod(self.shape)
+        parts = self.shape[0] if self.shape[2:] else math.ceil(self.shape[0] / square(self.shape, self.dtype, target))
+        return Split.of(0, parts, 6 * size // target.lanes(self.dtype))
 
     def emit(self, f: Function) -> None:
-        source, result = f.pointers(self.dtype, self.dtype)
-        side = min(f.target.lanes(self.dtype), 8, rounded_up(max(self.rows, self.columns)))
-        for row, rows in f.chunks(self.rows, side):
-            for column, columns in f.chunks(self.columns, side):
-                corner = source.at(row, self.source_stride).at(column)
-                block = [corner.at(i, self.source_stride).load(columns, lanes=side) for i in range(rows)]
-                block += [block[0].like(0)] * (side - rows)
-                step = side // 2
-                while step:  # Swap the off-diagonal quarters of ever smaller squares.
-                    for i in (i for i in range(side) if not i & step):
-                        x, y = block[i], block[i + step]
-                        block[i] = x.shuffle([side + j - step if j & step else j for j in range(side)], y)
-                        block[i + step] = x.shuffle([side + j if j & step else j + step for j in range(side)], y)
-                    step //= 2
-                corner = result.at(column, self.result_stride).at(row)
-                for j in range(columns):
-                    corner.at(j, self.result_stride).store(block[j], rows)
+        operands = [Operand(self.dtype, self.source), Operand(self.dtype, self.result)]
+        split, batch = self.split(f.target), len(self.shape) - 2
+        side = square(self.shape, self.dtype, f.target)
+        with Walk(f, operands, f.pointers(self.dtype, self.dtype)).loops(self.shape, range(batch), None, split) as one:
+            rows, columns = (min(side, n) for n in self.shape[-2:])
+            with squares(f, self.shape[-2], rows, split.span(batch)) as i, squares(f, self.shape[-1], columns) as j:
+                source, result = one.along(-2, i).along(-1, j).pointers
+                turn([source.at(column, self.source[-1]) for column in range(columns)], result, self.result[-2], rows)
+
+
+def square(shape: Shape, dtype: DType, target: Target) -> int:
+    """The side of the squares in which to transpose."""
+    return min(target.lanes(dtype), 16 if math.prod(shape) >= LARGE_TRANSPOSE else 8)
+
+
+@contextlib.contextmanager
+def squares(f: Function, length: int | str, side: int, span: Span | None = None) -> Iterator[int | str]:
+    """Loop over the starts of squares along an axis. The last overlaps the one before, and writes the same again."""
+    first, last = span or (0, f.pieces(length, side))
+    with f.loop(last, start=first) as i:
+        start, is_exact = f.index(i, "*", side), isinstance(length, int) and length % side == 0
+        yield start if is_exact else f.least(start, f.index(length, "-", side))
+
+
+def turn(columns: list[Pointer], result: Pointer, between_rows: int, rows: int) -> None:
+    """Copy a few short columns, each of them contiguous, to rows."""
+    side = rounded_up(max(rows, len(columns)))
+    block = [column.load(rows, lanes=side) for column in columns]
+    block += [block[0].like(0)] * (side - len(columns))
+    step = side // 2
+    while step:  # Swap the off-diagonal quarters of ever smaller squares.
+        for i in (i for i in range(side) if not i & step):
+            x, y = block[i], block[i + step]
+            block[i] = x.shuffle([side + j - step if j & step else j for j in range(side)], y)
+            block[i + step] = x.shuffle([side + j if j & step else j + step for j in range(side)], y)
+        step //= 2
+    for i in range(rows):
+        result.at(i, between_rows).store(block[i], len(columns))
 
 
 class Rows(NamedTuple):
@@ -54,9 +86,13 @@ class Rows(NamedTuple):
     def __str__(self) -> str:
         return f"{'scatter' if self.adding else 'take'} {self.count} of {[self.length, self.width]}"
 
+    def split(self, target: Target) -> Split:
+        cycles = self.count * (4 + 4 * self.width // target.lanes(self.dtype))
+        return Split() if self.adding else Split.of(0, self.count, cycles)  # Two rows may be added to one place.
+
     def emit(self, f: Function) -> None:
         source, numbers, result = f.pointers(self.dtype, INDEX, self.dtype)
-        with f.loop(self.count) as i:
+        for i, _ in f.chunks(self.count, 1, span=self.split(f.target).span(0)):
             row = self._checked(numbers.at(i))
             source, result = (
                 (source.at(i, self.width), result.at(row, self.width))

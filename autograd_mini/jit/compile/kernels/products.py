@@ -1,4 +1,8 @@
-"""Small matrix products, C = A B, with a tile of C held in registers."""
+"""Matrix products, C = A B, with a tile of C held in registers.
+
+A panel is the few columns of B that one tile needs, and each tile down C reads it again. So a long sum goes in blocks
+that stay in the cache, and panels may first be packed: copied to scratch memory, row after row.
+"""
 
 from __future__ import annotations
 
@@ -8,14 +12,28 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ....core import Shape
-from .ir import DType, Function, Pointer, Target, Vector, rounded_up
-from .loops import across_lanes
+from .ir import ALWAYS, SCRATCH, DType, Function, Pointer, Span, Split, Target, Vector, rounded_up
+from .loops import Loop, Operand, Walk, across_lanes
+from .moves import square, squares, turn
+from .tiles import IN_FLIGHT, busier_half, dots_tile, outer_tile
 
-IN_FLIGHT = 8  # Multiply-adds that must be independent of each other to keep a core busy.
+DEPTH = 256  # terms in a block
+PACKED = SCRATCH // 64  # vectors of B that are packed at a time
+PREFETCHED = 2**12  # A result of this many elements is seldom in the nearest cache.
+
+
+class Block(NamedTuple):
+    """One of `count` stretches of the sum."""
+
+    number: int | str
+    count: int  # type: ignore[assignment]
+    start: int | str
+    length: int | str
+    longest: int
 
 
 class Product(NamedTuple):
-    """Pointers: A (m × k), B (k × n), C. Strides are for the batch axes, then the rows and the columns."""
+    """Pointers: A (m × k), B (k × n), those of `then`, and C. Strides are for the batch axes, rows and columns."""
 
     batch: Shape
     m: int
@@ -28,101 +46,178 @@ class Product(NamedTuple):
     dots: bool  # Vectors run along k, in rows of A and columns of B. Otherwise along the rows of B and C.
     also: tuple[Shape, ...] = ()  # More axes to sum over, outside k: each one's length, and its strides in A and B.
     adding: bool = False  # C += A B. Not with `dots`.
+    overlapping: Shape = ()  # Axes along which it adds to one place twice, and which threads must not split.
+    packs: bool = False  # Then B may also be stored by columns. Not with `dots` or `also`.
+    by_columns: bool = False  # Threads had better share out the columns than the rows.
+    then: Loop | None = None  # This has C's shape, and runs on each tile as soon as it is done. Not with `dots`.
 
     def __str__(self) -> str:
-        k = self.k * math.prod(axis[0] for axis in self.also)
-        return f"matmul {[*self.batch, self.m, k]} @ {[*self.batch, k, self.n]}"
+        text = f"matmul {[*self.batch, self.m, self.terms]} @ {[*self.batch, self.terms, self.n]}"
+        return text + (f": {self.then.summary}" if self.then else "")
 
-    def emit(self, f: Function) -> None:
-        a, b, c = f.pointers(self.dtype, self.dtype, self.dtype)
-        with contextlib.ExitStack() as stack:
-            for axis, length in enumerate(self.batch):
-                i = stack.enter_context(f.loop(length))
-                a, b, c = a.at(i, self.a[axis]), b.at(i, self.b[axis]), c.at(i, self.c[axis])
-            height, width = self.tile(f.target)
-            for column, columns in f.chunks(self.n, width):
-                for row, rows in f.chunks(self.m, height):
-                    corner = c.at(row, self.c[-2]).at(column, self.c[-1])
-                    tile = self._dot_products if self.dots else self._outer_products
-                    tile(f, a.at(row, self.a[-2]), b.at(column, self.b[-1]), corner, rows, columns)
+    @property
+    def terms(self) -> int:
+        return self.k * math.prod(axis[0] for axis in self.also)
+
+    @property
+    def shape(self) -> Shape:
+        return (*self.batch, self.m, self.n)
+
+    @property
+    def operands(self) -> list[Operand]:
+        """With their strides along the axes of C."""
+        a, b, c = (Operand(self.dtype, s) for s in ((*self.a[:-1], 0), (*self.b[:-2], 0, self.b[-1]), self.c))
+        return [a, b, *(self.then.operands if self.then else ()), c]
+
+    def split(self, target: Target) -> Split:
+        sizes, lanes = [1] * len(self.batch) + [*self.tile(target)], target.lanes(self.dtype)
+        shape, count = self.shape, len(self.batch)
+        axes = [*range(count), *((count + 1, count) if self.by_columns else (count, count + 1))]
+        axes = [axis for axis in axes if axis not in self.overlapping]
+        # The first axis that divides evenly enough, or else the most even.
+        axis = min(axes, key=lambda axis: max(0.56, busier_half(shape[axis], sizes[axis])))
+        vectors = self.n * math.ceil(self.terms / lanes) if self.dots else self.terms * math.ceil(self.n / lanes)
+        cycles = math.prod(self.batch) * self.m * vectors // 2 + (self.then.cycles(target) if self.then else 0)
+        return Split.of(axis, math.ceil(shape[axis] / sizes[axis]), cycles)
 
     def tile(self, target: Target) -> tuple[int, int]:
-        """Rows and columns, as many as fit in the registers, and if possible with no remainder to compile."""
-        lanes = target.lanes(self.dtype)
-        if self.dots and self.also:  # The sums are too long for the nearest cache, so each load must serve more.
-            rows = _divisor(self.m, target.registers // 8)
-            return rows, _divisor(self.n, 5)
         if self.dots:
-            rows = _divisor(self.m, 2)
-            return rows, _divisor(self.n, 8 // rows)
-        if self.m == 1:  # Each vector of B is used once, so it needs no register.
-            return 1, _divisor(math.ceil(self.n / lanes), 8) * lanes
-        vectors = _divisor(math.ceil(self.n / lanes), target.registers // 8)
-        return _divisor(self.m, min(10, (target.registers - vectors - 2) // vectors)), vectors * lanes
+            return dots_tile(self.m, self.n, self.terms >= 256 and bool(self.batch), target)
+        lanes, stack = target.lanes(self.dtype), math.prod(self.batch)
+        splits_rows = None if stack > 1 else not self.by_columns
+        rows, vectors = outer_tile(self.m, math.ceil(self.n / lanes), stack * self.terms, target, splits_rows)
+        return rows, vectors * lanes
+
+    def emit(self, f: Function) -> None:
+        operands = self.operands
+        walk = Walk(f, operands, f.pointers(*(operand.dtype for operand in operands)))
+        split = self.split(f.target)
+        with walk.loops(self.batch, range(len(self.batch)), split=split) as one, self._blocks(f) as block:
+            a, b, *rest = one.pointers
+            one = one._replace(pointers=[a.at(block.start, self.a[-1]), b.at(block.start, self.b[-2]), *rest])
+            for corner, rows, columns in self._tiles(one, block, split):
+                if self.dots:
+                    self._dot_products(corner, rows, columns)
+                else:
+                    self._outer_products(corner, block, rows, columns)
+
+    @contextlib.contextmanager
+    def _blocks(self, f: Function) -> Iterator[Block]:
+        count = 1 if self.dots or self.also else max(1, math.ceil(self.k / DEPTH - 0.25))
+        if count == 1:
+            yield Block(0, 1, 0, self.k, self.k)
+            return
+        with f.loop(count) as i:
+            start, end = (f.index(f.index(j, "*", self.k), "/", count) for j in (i, f.index(i, "+", 1)))
+            yield Block(i, count, start, f.index(end, "-", start), math.ceil(self.k / count))
+
+    def _tiles(self, one: Walk, block: Block, split: Split) -> Iterator[tuple[Walk, int, int]]:
+        """Each tile's corner, rows and columns. With packing, the corner's B is its packed panel."""
+        f, (height, width) = one.f, self.tile(one.f.target)
+        down, across = (split.span(len(self.batch) + axis) for axis in (0, 1))
+        if not self.packs:
+            for column, columns in f.chunks(self.n, width, span=across):
+                for row, rows in f.chunks(self.m, height, span=down):
+                    yield one.along(-1, column).along(-2, row), rows, columns
+            return
+        panels = math.ceil(self.n / width)
+        room = max(1, PACKED * f.target.lanes(self.dtype) // (width * block.longest))
+        most = math.ceil(panels / math.ceil(panels / room))
+        with f.spans(across or (0, panels), most) if panels > most else contextlib.nullcontext(across) as span:
+            scratch = Pointer(f, "%scratch", self.dtype)
+            before = scratch.at(span[0], -width * block.longest) if span else scratch
+            (self._pack if self.b[-1] == 1 else self._pack_turned)(one.pointers[1], before, block, span)
+            for row, rows in f.chunks(self.m, height, span=down):
+                for column, columns in f.chunks(self.n, width, span=span):
+                    a, _, *rest = one.along(-2, row).along(-1, column).pointers
+                    yield one._replace(pointers=[a, before.at(column, block.longest), *rest]), rows, columns
+
+    def _spans(self, target: Target, columns: int) -> tuple[int, list[tuple[int, int]]]:
+        """The lanes of a vector, and for each vector in a row of a tile, where it starts and how many it uses."""
+        lanes = min(target.lanes(self.dtype), rounded_up(columns))
+        return lanes, [(start, min(lanes, columns - start)) for start in range(0, columns, lanes)]
+
+    def _pack(self, b: Pointer, packed: Pointer, block: Block, span: Span | None) -> None:
+        """`packed` is where the first panel of all would go."""
+        f, width = b.f, self.tile(b.f.target)[1]
+        for column, columns in f.chunks(self.n, width, span=span):
+            (lanes, spans), panel = self._spans(f.target, columns), packed.at(column, block.longest)
+            with f.loop(block.length) as i:
+                for j, used in spans:
+                    panel.at(i, width).at(j).store(b.at(column).at(i, self.b[-2]).at(j).load(used, lanes=lanes), lanes)
+
+    def _pack_turned(self, b: Pointer, packed: Pointer, block: Block, span: Span | None) -> None:
+        """The last column of B also fills the lanes that are past the end, so that one piece of code does it all."""
+        f, width, lanes = b.f, self.tile(b.f.target)[1], b.f.target.lanes(self.dtype)
+        side = min(square((*self.batch, self.k, self.n), self.dtype, f.target), rounded_up(self.n))
+        first, last = span or (0, math.ceil(self.n / width))
+        with f.loop(last, start=first) as number:
+            column, rows = f.index(number, "*", width), min(side, self.k)
+            with f.loop(min(width, math.ceil(self.n / lanes) * lanes, rounded_up(self.n)) // side) as j:
+                start, panel = f.index(column, "+", f.index(j, "*", side)), packed.at(column, block.longest).at(j, side)
+                places = [f.index(start, "+", i) for i in range(side)]
+                sources = [b.at(f.least(i, self.n - 1) if self.n % width else i, self.b[-1]) for i in places]
+                with squares(f, block.length, rows) as i:
+                    turn([x.at(i) for x in sources], panel.at(i, width), width, rows)
 
     def _terms(
-        self, f: Function, a: Pointer, b: Pointer, size: int, sums: list[Vector]
+        self, a: Pointer, b: Pointer, between: int, length: int | str, size: int, sums: list[Vector]
     ) -> Iterator[tuple[Pointer, Pointer, int]]:
         """Loop over all that is summed, `size` terms at a time. Gives where they start in A and B, and how many."""
+        f = a.f
         with contextlib.ExitStack() as stack:
-            for length, in_a, in_b in self.also:
-                i = stack.enter_context(f.loop(length, sums))
+            for turns, in_a, in_b in self.also:
+                i = stack.enter_context(f.loop(turns, sums))
                 a, b = a.at(i, in_a), b.at(i, in_b)
-            for start, count in f.chunks(self.k, size, sums):
-                yield a.at(start, self.a[-1]), b.at(start, self.b[-2]), count
+            if isinstance(length, str):
+                i = stack.enter_context(f.loop(length, sums))
+                yield a.at(i, self.a[-1]), b.at(i, between), 1
+                return
+            for start, count in f.chunks(length, size, sums):
+                yield a.at(start, self.a[-1]), b.at(start, between), count
 
-    def _outer_products(self, f: Function, a: Pointer, b: Pointer, c: Pointer, rows: int, columns: int) -> None:
-        lanes = min(f.target.lanes(self.dtype), rounded_up(columns))
-        spans = [(start, min(lanes, columns - start)) for start in range(0, columns, lanes)]
-        size = rows * len(spans)
-        copies = max(1, min(IN_FLIGHT // size, self.k // 8, 4))
+    def _outer_products(self, corner: Walk, block: Block, rows: int, columns: int) -> None:
+        f, (a, b, *others, c), (lanes, spans) = corner.f, corner.pointers, self._spans(corner.f.target, columns)
+        between, size = self.tile(f.target)[1] if self.packs else self.b[-2], rows * len(spans)
+        copies = 1 if block.count > 1 else max(1, min(IN_FLIGHT // size, self.k // 8, 4))
         sums = [f.constant(0, self.dtype, lanes)] * (size * copies)
-        if self.adding:
-            sums[:size] = [c.at(i * self.c[-2] + j).load(used, lanes=lanes) for i in range(rows) for j, used in spans]
-        for left, right, count in self._terms(f, a, b, copies, sums):
+        if math.prod(self.batch) * self.m * self.n >= PREFETCHED:
+            self._prefetch(corner, rows, columns)
+        for left, right, count in self._terms(a, b, between, block.length, copies, sums):
             for step in range(count):
-                row = [right.at(step * self.b[-2] + j).load(used, lanes=lanes) for j, used in spans]
+                row = [right.at(step * between + j).load(lanes if self.packs else n, lanes=lanes) for j, n in spans]
                 for i in range(rows):
                     factor = left.at(i * self.a[-2] + step * self.a[-1]).load(lanes, stride=0)
                     for j, x in enumerate(row, step * size + i * len(spans)):
                         sums[j] = factor.fma(x, sums[j])
-        for place, (i, (j, used)) in enumerate((i, span) for i in range(rows) for span in spans):
-            c.at(i * self.c[-2] + j).store(sum(sums[place + size :: size], sums[place]), used)
+        totals = [sum(sums[place + size :: size], sums[place]) for place in range(size)]
+        for adding in (True,) if self.adding else (False, True) if block.count > 1 else (False,):
+            has_choice = block.count > 1 and not self.adding
+            with f.when(block.number, "ne" if adding else "eq", 0) if has_choice else ALWAYS:
+                for total, (i, (j, used)) in zip(totals, ((i, span) for i in range(rows) for span in spans)):
+                    place = c.at(i * self.c[-2] + j)
+                    place.store(total + place.load(used, lanes=lanes) if adding else total, used)
+        if self.then:
+            with f.when(block.number, "eq", block.count - 1) if block.count > 1 else ALWAYS:
+                self.then.on_tile(Walk(f, self.then.operands, others), rows, columns)
 
-    def _dot_products(self, f: Function, a: Pointer, b: Pointer, c: Pointer, rows: int, columns: int) -> None:
+    def _prefetch(self, corner: Walk, rows: int, columns: int) -> None:
+        """What the end of a tile reads and writes can arrive while its sums are made."""
+        with corner.f.loop(rows) as i:
+            for p, x in list(zip(corner.along(-2, i).pointers, corner.operands))[2:]:
+                if x.strides[-1] == 1 and x.strides[-2]:
+                    for j in range(0, columns, 64 // x.dtype.itemsize):
+                        p.at(j).prefetch()
+
+    def _dot_products(self, corner: Walk, rows: int, columns: int) -> None:
+        f, (a, b, c) = corner.f, corner.pointers
         lanes = min(f.target.lanes(self.dtype), rounded_up(self.k))
         sums = [f.constant(0, self.dtype, lanes)] * (rows * columns)
-        for left, right, count in self._terms(f, a, b, lanes, sums):
-            xs = [left.at(i, self.a[-2]).load(count, lanes=lanes) for i in range(rows)]
-            for j in range(columns):
-                y = right.at(j, self.b[-1]).load(count, lanes=lanes)
-                for i, x in enumerate(xs):
-                    sums[i * columns + j] = x.fma(y, sums[i * columns + j])
+        for left, right, count in self._terms(a, b, self.b[-2], self.k, lanes, sums):
+            ys = [right.at(j, self.b[-1]).load(count, lanes=lanes) for j in range(columns)]
+            for i in range(rows):
+                x = left.at(i, self.a[-2]).load(count, lanes=lanes)
+                for j, y in enumerate(ys, i * columns):
+                    sums[j] = x.fma(y, sums[j])
         for i in range(rows):
-            c.at(i, self.c[-2]).store(_totals(sums[i * columns : (i + 1) * columns]), columns, self.c[-1])
-
-
-def _totals(vectors: list[Vector]) -> Vector:
-    """The sum of each vector's lanes, side by side. Pairs share their shuffles."""
-    if len(vectors) == 1:
-        return across_lanes("add", vectors[0])
-    vectors = vectors + [vectors[0].like(0)] * (rounded_up(len(vectors)) - len(vectors))
-    width = vectors[0].lanes  # of the stretch of lanes that holds one sum's terms
-    while width > 1 or len(vectors) > 1:
-        vectors = [_folded(vectors[i : i + 2], width) for i in range(0, len(vectors), 2)]
-        width = max(1, width // 2)
-    return vectors[0]
-
-
-def _folded(pair: list[Vector], width: int) -> Vector:
-    """One or two vectors side by side, with the two halves of each stretch of lanes added."""
-    lanes = range(len(pair) * pair[0].lanes)
-    first, second = ([i for i in lanes if 2 * (i % width) // width == half] for half in (0, 1))
-    folded = pair[0].shuffle(first, pair[-1])
-    return folded + pair[0].shuffle(second, pair[-1]) if second else folded
-
-
-def _divisor(length: int, most: int) -> int:
-    """A tile size up to `most`: one that divides the length if that wastes little, or else an even share."""
-    exact = max(size for size in range(1, most + 1) if length % size == 0)
-    return exact if 3 * exact >= 2 * min(most, length) else math.ceil(length / math.ceil(length / most))
+            c.at(i, self.c[-2]).store(across_lanes("add", sums[i * columns : (i + 1) * columns]), columns, self.c[-1])

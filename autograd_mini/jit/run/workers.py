@@ -1,0 +1,116 @@
+"""The threads that take shares of large kernels. They sleep when idle, and stand back on a crowded machine."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import ctypes
+import os
+import queue
+import sys
+import threading
+import time
+from typing import Any
+
+import numpy as np
+
+from ..compile import driver
+from ..compile.buffers import aligned
+from ..compile.kernels.ir import SCRATCH
+
+MOST_UNASKED, MOST = 16, 64  # threads, the caller's included
+WINDOW = 0.03  # Seconds of work over which a worker sees how much of a core it gets.
+FAIR = 0.75  # With less of one than this, it is in another thread's way.
+LONGEST_REST = 2.0
+
+team = aligned(8 * driver.LINE_WORDS * MOST).view(np.uint64)  # See driver.py.
+_workers: list[Worker] | None = None  # None until a program needs them
+_hiring = threading.RLock()
+
+
+def thread_count() -> int:
+    """As `OMP_NUM_THREADS` says, which joblib and Dask set in their workers. Else one for each core we may use."""
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if asked.isdecimal() and int(asked):
+        return min(int(asked), MOST)
+    return min(len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1, MOST_UNASKED)
+
+
+class Worker(threading.Thread):
+    def __init__(self, number: int) -> None:
+        super().__init__(name=f"autograd-mini worker {number}", daemon=True)
+        self.bit, self.is_asleep = 1 << number, False
+        self.bell: queue.SimpleQueue[None] = queue.SimpleQueue()  # Unlike an Event, Ctrl-C cannot leave it locked.
+
+    def run(self) -> None:
+        serve, scratch = driver.driver().serve, aligned(SCRATCH)
+        arguments = team.ctypes.data, self.bit, scratch.ctypes.data
+        elapsed, on_core, rest = 0.0, 0.0, WINDOW
+        while not team[driver.STOP]:
+            start, start_on_core = time.perf_counter(), time.thread_time()
+            is_needed = serve(*arguments)
+            elapsed, on_core = elapsed + time.perf_counter() - start, on_core + time.thread_time() - start_on_core
+            if elapsed > WINDOW:
+                is_crowded, elapsed, on_core = on_core < FAIR * elapsed, 0.0, 0.0
+                if is_crowded:
+                    with contextlib.suppress(queue.Empty):
+                        self.bell.get(timeout=rest)  # Only `dismiss` rings for a worker that is not asleep.
+                rest = min(2 * rest, LONGEST_REST) if is_crowded else WINDOW
+            if not is_needed and not team[driver.STOP]:
+                self.is_asleep = True
+                self.bell.get()
+                self.is_asleep = False
+
+
+def wake() -> None:
+    for worker in _hire() if _workers is None else _workers:
+        if worker.is_asleep and worker.bell.empty():
+            worker.bell.put(None)
+
+
+def _hire() -> list[Worker]:
+    global _workers
+    with _hiring:
+        if _workers is None:
+            _workers = []
+            team[driver.STOP], team[driver.GIVE_WAY] = 0, ctypes.cast(_give_way(), ctypes.c_void_p).value
+            with contextlib.suppress(RuntimeError):  # If the system has no more threads, we do with those that we have.
+                for number in range(thread_count() - 1):
+                    _workers.append(Worker(number))
+                    _workers[-1].start()
+        return _workers
+
+
+def _give_way() -> Any:
+    """The system's function that lets another thread have this core."""
+    if sys.platform == "win32":
+        return ctypes.windll.kernel32.SwitchToThread
+    return ctypes.CDLL(None).sched_yield
+
+
+def dismiss() -> None:
+    """End the threads. The next program that needs them starts new ones."""
+    global _workers
+    with _hiring:
+        team[driver.STOP] = 1
+        for worker in _workers or ():
+            worker.bell.put(None)
+        for worker in filter(Worker.is_alive, _workers or ()):
+            worker.join()
+        _workers = None
+
+
+def _before_fork() -> None:
+    """Python warns of a `fork` beside other threads, and the child would not have them."""
+    _hiring.acquire()
+    dismiss()
+
+
+def _in_child() -> None:
+    team[:] = 0  # Another thread's job may have been using it.
+    _hiring.release()
+
+
+atexit.register(dismiss)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_hiring.release, after_in_child=_in_child)
