@@ -1,10 +1,7 @@
 """Automatic differentiation that you can see through."""
 
-from __future__ import annotations
-
-import importlib
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from . import ops, special, stats
 from .jit import JitError, scan
@@ -19,22 +16,22 @@ from .safety import memory
 from .shortcuts.allocator import make_malloc_reuse_large_blocks
 from .tensor import Record, Tensor, no_grad, scope, tape, update
 from .transforms import elementwise_grad, grad, gradients, hessian, jacobian, jvp, value_and_grad, vjp
+lazy from .check import (
+    Edit,
+    Finding,
+    Report,
+    check_function,
+    check_layer,
+    check_script,
+    check_step,
+    cross_check,
+    gradcheck,
+    numerical_grad,
+)
+lazy from .viz import Drawing, Explanation, draw, explain
 
 if TYPE_CHECKING:
-    from .check import (
-        Edit,
-        Finding,
-        Report,
-        check_function,
-        check_layer,
-        check_script,
-        check_step,
-        cross_check,
-        gradcheck,
-        numerical_grad,
-    )
     from .jit import CallablePackage
-    from .viz import Drawing, Explanation, draw, explain
 
     jit: CallablePackage
 
@@ -86,30 +83,6 @@ __all__ = [
 ]  # fmt: skip
 __all__ += ops.__all__
 
-# Loaded on first use, so that importing the package stays quick.
-_ROOMS = {
-    "check": (
-        "Edit",
-        "Finding",
-        "Report",
-        "check_function",
-        "check_layer",
-        "check_script",
-        "check_step",
-        "cross_check",
-        "gradcheck",
-        "numerical_grad",
-    ),
-    "viz": ("Drawing", "Explanation", "draw", "explain"),
-}
 
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        for room, names in _ROOMS.items():
-            if name in names:
-                return getattr(importlib.import_module(f".{room}", __name__), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-    def __dir__() -> list[str]:
-        return [*__all__, "__version__"]
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

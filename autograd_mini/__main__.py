@@ -1,7 +1,5 @@
 """The command: `autograd-mini "tanh(w*x + b)" w=0.8 x=1.5 b=0.3 -o steps.html`, and `autograd-mini check FILE`."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import re

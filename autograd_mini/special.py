@@ -8,8 +8,6 @@ SciPy's own ufuncs, such as `scipy.special.gammaln`, take tensors and end up her
 -0.577216
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

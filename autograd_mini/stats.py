@@ -7,8 +7,6 @@ Where SciPy gives NaN for a parameter outside its range, such as a negative scal
 0.5
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial

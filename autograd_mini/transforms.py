@@ -1,12 +1,10 @@
 """Derivatives as functions: `grad` and its kin. They run the same sweep as `backward`, and touch no `.grad`."""
 
-from __future__ import annotations
-
 import functools
 import sys
 import types
 from collections.abc import Callable, Sequence
-from typing import Any, SupportsIndex, TypeAlias
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -21,8 +19,8 @@ from .tensor.context import transforming
 from .tensor.graphs import Graph
 from .tensor.writes import laid_out_as
 
-Function: TypeAlias = Callable[..., Any]
-Argnums: TypeAlias = int | Sequence[int]
+type Function = Callable[..., Any]
+type Argnums = int | Sequence[int]
 
 
 class Call:

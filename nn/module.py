@@ -1,7 +1,5 @@
 """`Module`: something with parameters and a `forward`."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """Which model a parameter belongs to, so that none drops out of training or of a file in silence."""
 
-from __future__ import annotations
-
 import gc
 import types
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Weights on disk, as safetensors. A file holds numbers only, so opening one runs no code."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import Any

@@ -8,10 +8,6 @@ jobs:
       fail-fast: false
       matrix:
         os: [ubuntu-latest, windows-latest, macos-latest]
-        python: ["3.11", "3.14"]
-        include:
-          - os: ubuntu-latest
-            python: "3.13"
     defaults:
       run:
         shell: bash
@@ -25,7 +21,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: .python-version
       - if: runner.os == 'Linux'
         run: |
           sudo apt-get update -qq

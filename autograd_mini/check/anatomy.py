@@ -1,7 +1,5 @@
 """Find in any graph the parts where people go wrong: layers, activations, the penalty and the batch mean."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

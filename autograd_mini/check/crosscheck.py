@@ -1,7 +1,5 @@
 """Gradients derived by hand against the tape, with a diagnosis if they differ."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import reduce
 from operator import or_

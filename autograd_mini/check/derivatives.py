@@ -1,7 +1,5 @@
 """Mistakes in the derivative of an activation, and in the δ of the output."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 
 import numpy as np

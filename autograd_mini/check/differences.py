@@ -1,7 +1,5 @@
 """Finite differences: nudge an input, and see how far the result moves."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any

@@ -1,7 +1,5 @@
 """Mistakes that leave a factor: the batch mean, the sign, the ½, the L2 term, and an update in place of a gradient."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -220,7 +218,7 @@ def in_the_penalty(graph: Anatomy) -> Iterator[Mistake]:
 
 
 def _plus(w: Value, g: Value, seen: object, extra: float) -> Value:
-    return g + extra * w
+    return g + extra * w  # type: ignore[no-any-return]
 
 
 def _describe_penalty(graph: Anatomy, t: Node, is_bias: bool, extra: float) -> list[Finding]:
@@ -268,4 +266,4 @@ def in_the_update(graph: Anatomy) -> Iterator[Mistake]:
 
 
 def _stepped(w: Value, g: Value, seen: object, rate: float) -> Value:
-    return w - rate * g
+    return w - rate * g  # type: ignore[no-any-return]

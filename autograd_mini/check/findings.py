@@ -1,7 +1,5 @@
 """Put into words the mistakes that fit, and what the numbers show where none does."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What a report calls each tensor: the user's name for it, a short formula, or a name that is coined and defined."""
 
-from __future__ import annotations
-
 import itertools
 import re
 

@@ -1,7 +1,5 @@
 """What is special about the point at which a gradient was taken: kinks, saturation, and what it cannot show."""
 
-from __future__ import annotations
-
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
@@ -66,7 +64,7 @@ def _from_sides(
             moved = np.where(kink, first + side * np.abs(np.spacing(first)) * kink, first)[()]
             inputs = [i for i, y in enumerate(record.parents) if y is x]
             shares.append(np.sum([share(record, i, seen[node], {0: moved}) for i in inputs], axis=0))
-    return np.mean(shares, axis=0)  # type: ignore[no-any-return]
+    return np.mean(shares, axis=0)
 
 
 def is_saturated(graph: Anatomy, theirs: Arrays, error: float) -> float | None:

@@ -1,7 +1,5 @@
 """Mistakes in a layer's weights and bias, and where a value is used twice."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -119,7 +117,7 @@ def _updated(graph: Anatomy, layer: Layer, below: Node, by_sample: bool = False)
         if by_sample:  # The sample's own step is N δ xᵀ, and δ sent back through that is N ‖δ‖² x.
             g, axis = seen[node], layer.sample_axis
             own: Value = g.shape[axis] * (g * g).sum(axis=1 + axis, keepdims=True) * layer.data
-            return share(node, layer.x, g, {layer.w: w - rate * penalty}) - rate * own
+            return share(node, layer.x, g, {layer.w: w - rate * penalty}) - rate * own  # type: ignore[no-any-return]
         step = graph.right[weight] if is_shared else share(node, layer.w, seen[node], {}) + penalty
         return share(node, layer.x, seen[node], {layer.w: w - rate * step})
 

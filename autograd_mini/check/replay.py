@@ -1,7 +1,5 @@
 """Run the backward pass again, with mistakes put in."""
 
-from __future__ import annotations
-
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence

@@ -1,7 +1,5 @@
 """What a check found, as text, as HTML and as data."""
 
-from __future__ import annotations
-
 import math
 import os
 import sys

@@ -1,7 +1,5 @@
 """Find the mistakes that, put into the backward pass, give the user's numbers."""
 
-from __future__ import annotations
-
 import copy
 import itertools
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """The tape against finite differences."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """How far right numbers may be from the tape's: by their own last digit, and by what rounding carries along."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple

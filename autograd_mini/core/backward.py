@@ -8,17 +8,14 @@ The first equation is the rule of f, and the other three are the rules of W z + 
 them in the right order, and `sweep` does that for any tape.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeAlias
 
 from .op import Value
 from .tape import Node
 
 # What a node sends back: its parents, each with a share of that parent's gradient.
-Shares: TypeAlias = list[tuple[Node, Value]]
-Pull: TypeAlias = Callable[[Node, Value], Shares]
+type Shares = list[tuple[Node, Value]]
+type Pull = Callable[[Node, Value], Shares]
 
 
 def pull_back(node: Node, g: Value) -> Shares:

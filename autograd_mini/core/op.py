@@ -1,10 +1,8 @@
 """An op is a function together with its derivative."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from numpy.typing import NDArray
 
@@ -12,12 +10,12 @@ from .traits import Traits
 
 # An array, or anything that acts like one. Ops and rules use only operators and NumPy's functions, so a NumPy
 # scalar, a tensor, a tracer of `jit` or a symbol in a formula can flow through the same code.
-Value: TypeAlias = NDArray[Any]
-Shape: TypeAlias = tuple[int, ...]
+type Value = NDArray[Any]
+type Shape = tuple[int, ...]
 # An op's keyword arguments, such as `axis`. They get no gradient.
-Options: TypeAlias = dict[str, Any]
+type Options = dict[str, Any]
 # rule(g, out, *inputs, **options) gives ∂E/∂input, where g is ∂E/∂out.
-Rule: TypeAlias = Callable[..., Value]
+type Rule = Callable[..., Value]
 
 
 @dataclass(eq=False, repr=False)

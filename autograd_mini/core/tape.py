@@ -4,13 +4,10 @@ A node points at the nodes of its inputs, and nothing points back. So there is n
 is freed when its last result is.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable
 from contextvars import ContextVar
 from operator import attrgetter
-from typing import TypeAlias
 
 import numpy as np
 
@@ -71,7 +68,7 @@ def run_forward(op: Op, args: tuple[Value, ...], options: Options) -> Value:
     return op.forward(*args, **options)
 
 
-Runner: TypeAlias = Callable[[Op, tuple[Value, ...], Options], Value]
+type Runner = Callable[[Op, tuple[Value, ...], Options], Value]
 
 # Three settings, which each thread and each asyncio task has for itself.
 recording = ContextVar("recording", default=True)  # False under `no_grad`.

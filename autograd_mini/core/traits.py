@@ -1,7 +1,5 @@
 """What kind of thing an op is. The core never looks: pictures, checks and safety rules ask these."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal

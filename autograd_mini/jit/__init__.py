@@ -7,13 +7,10 @@ The compiler knows no calculus. `capture/` runs the function on tracers and gets
 into kernels, and `run/` calls them. All three load on the first call.
 """
 
-from __future__ import annotations
-
 import importlib
 import sys
 from collections.abc import Callable
 from types import ModuleType
-from typing import ParamSpec, TypeVar
 
 from .errors import JitError
 from .function import Compiled, compiled
@@ -21,14 +18,11 @@ from .looping import Scan, scan
 
 __all__ = ["Compiled", "JitError", "Scan", "scan"]
 
-P = ParamSpec("P")
-R = TypeVar("R")
-
 
 class CallablePackage(ModuleType):
     """`ag.jit` is this package, and can be called. A function of that name would hide the package from `import`."""
 
-    def __call__(self, function: Callable[P, R]) -> Compiled[P, R]:
+    def __call__[**P, R](self, function: Callable[P, R]) -> Compiled[P, R]:
         return compiled(function)
 
     def __reduce__(self) -> tuple[Callable[[str], ModuleType], tuple[str]]:

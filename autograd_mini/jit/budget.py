@@ -1,7 +1,5 @@
 """How much tracing a function may have, so that one that never repeats itself costs little more than it did."""
 
-from __future__ import annotations
-
 # The first few traces are free, and a few dozen if they are quick.
 ALWAYS, MOST_FREE, FREE_SECONDS = 8, 32, 4.0
 MOST_RESTED = 256

@@ -1,18 +1,16 @@
 """What a trace raises, and why a compiled version may not run."""
 
-from __future__ import annotations
-
 import linecache
 import sys
 import traceback
-from typing import Any, TypeAlias
+from typing import Any
 
 from ..ops.user_code import is_ours
 from ..tensor.context import tracing
 from ..tensor.leaving import is_installed
 
 # The outcome of each branch on a traced value, in order: a boolean, or the integer that the value was.
-Path: TypeAlias = tuple[object, ...]
+type Path = tuple[object, ...]
 
 
 class JitError(RuntimeError):

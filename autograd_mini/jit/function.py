@@ -1,7 +1,5 @@
 """A compiled function: its versions, and the choice among them."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import itertools
@@ -9,7 +7,7 @@ import time
 import types
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -23,12 +21,8 @@ from ..transforms import name_in_its_module
 from . import locks
 from .budget import Budget
 from .errors import FAILED, JitError, Miss, Replay, TooLong, TraceFailed
-
-if TYPE_CHECKING:
-    from .run.version import Version
-
-P = ParamSpec("P")
-R = TypeVar("R")
+lazy from .capture.recording import record
+lazy from .run.version import Version
 
 MOST_VERSIONS, MOST_BYTES = 64, 256 * 2**20  # Past either, the least recently used go, down to the last four.
 
@@ -39,7 +33,7 @@ def _not_tried(args: object, kwargs: object) -> Miss:
     return NOT_TRIED
 
 
-class Compiled(Generic[P, R]):
+class Compiled[**P, R]:
     """A function that is traced on its first call, and again when shapes or watched values change.
 
     `ag.jit` makes one. Its results are on the tape if the plain function's are, unless it calls `backward` itself.
@@ -124,9 +118,6 @@ class Compiled(Generic[P, R]):
         self.latest = version.call
 
     def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        from .capture.recording import record
-        from .run.version import Version
-
         start = time.perf_counter()
         try:
             recording = without_collecting(record, self.function, args, kwargs)
@@ -177,7 +168,7 @@ class Compiled(Generic[P, R]):
         return name_in_its_module(self, self.function) or (type(self), (self.function,))
 
 
-class CompiledObject(Compiled[P, R]):
+class CompiledObject[**P, R](Compiled[P, R]):
     """A compiled model, or another object that can be called. Its attributes and its items are the object's own."""
 
     def __getattr__(self, name: str) -> Any:
@@ -196,7 +187,7 @@ class CompiledObject(Compiled[P, R]):
         return self.function[key]  # type: ignore[index]
 
 
-def compiled(function: Callable[P, R]) -> Compiled[P, R]:
+def compiled[**P, R](function: Callable[P, R]) -> Compiled[P, R]:
     return (
         Compiled(function)
         if inspect.isroutine(function) or isinstance(function, functools.partial)

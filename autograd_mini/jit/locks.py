@@ -1,7 +1,5 @@
 """The compiler's locks, and what becomes of them in a `fork`, after which the child has only one thread."""
 
-from __future__ import annotations
-
 import os
 import threading
 from typing import Protocol

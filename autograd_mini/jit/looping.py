@@ -1,12 +1,10 @@
 """`scan`: a compiled function, called in a loop that is compiled too."""
 
-from __future__ import annotations
-
 import functools
 import time
 import types
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +13,7 @@ from ..ops.trees import leaves, refill
 from ..ops.values import is_recorded, value_of
 from ..tensor import Tensor
 from .function import Compiled, is_watched
-
-if TYPE_CHECKING:
-    from .run.version import Version
+lazy from .run.version import Version
 
 SLICE = 0.05  # Seconds in native code between chances for Ctrl-C.
 

@@ -17,8 +17,6 @@
 | `draw` | operands | the same, but it advances a random generator, so it runs even if its result is not used |
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple

@@ -1,16 +1,12 @@
 """Keep what is safe to keep between uses of a library's own function, such as the step of `nn.fit`."""
 
-from __future__ import annotations
-
 import contextlib
 from collections import deque
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .function import Compiled
-
-if TYPE_CHECKING:
-    from .run.version import Version
+lazy from .run.version import Version
 
 MOST_KEPT, MOST_BYTES = 16, 256 * 2**20
 

@@ -1,7 +1,5 @@
 """Break equations into lines, and lines into displays. LaTeX does neither inside mathematics."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The formulas of one record, found by running its op's own functions on symbols."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -77,6 +75,6 @@ def unbroadcast_symbol(result: object, like: Value) -> Symbol:
 
 
 def _agree(shown: Value, share: Value | float) -> bool:
-    finite = np.abs(share)[np.isfinite(share)]
+    finite = np.abs(share)[np.isfinite(share)]  # type: ignore[call-overload]
     slack = 1e-4 * float(finite.max(initial=0.0))
     return bool(np.allclose(shown, share, rtol=1e-4, atol=slack, equal_nan=True))

@@ -1,7 +1,5 @@
 """Turn names and signs into LaTeX. A name is text, whatever characters it has."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 

@@ -1,7 +1,5 @@
 """The letters that pictures, explanations and reports use for the parts of a network."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import NamedTuple

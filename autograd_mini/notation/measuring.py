@@ -1,7 +1,5 @@
 """How much room our own LaTeX takes, without running LaTeX. Sizes are in ems, and err on the large side."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from typing import NamedTuple

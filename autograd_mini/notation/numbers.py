@@ -1,7 +1,5 @@
 """Numbers, arrays and names as short text."""
 
-from __future__ import annotations
-
 import math
 import unicodedata
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Write a symbol's formula as text and as LaTeX, with no more brackets than it needs."""
 
-from __future__ import annotations
-
 import re
 import string
 from typing import Any, NamedTuple
@@ -78,7 +76,7 @@ def printed(symbol: Symbol) -> Formula:
         case "notation", _:
             try:
                 return _notation(s.text, parts, s.options)
-            except (ValueError, IndexError):
+            except ValueError, IndexError:
                 raise ValueError(
                     f"The notation {s.text!r} does not fit its op. Write its inputs as {{0}} to "
                     f"{{{len(parts) - 1}}}, its options by name, and a brace of its own doubled."

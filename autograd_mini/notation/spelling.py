@@ -4,8 +4,6 @@ On Windows, output that goes to a pipe or a file has a legacy code page, in whic
 know where it will be printed, so the stream is the one place that covers all of them.
 """
 
-from __future__ import annotations
-
 import codecs
 import functools
 import io

@@ -3,8 +3,6 @@
 Each also carries its numbers. They give it a shape, and let a formula be checked before it is shown.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -145,7 +143,7 @@ class Symbol(NDArrayOperatorsMixin, Abstract):
         return self.parts[0] if self.kind == "T" else Symbol("T", value, self)
 
     def sum(self, axis: Any = None, keepdims: bool = False) -> Symbol:
-        value = np.sum(self.value, axis=axis, keepdims=keepdims)
+        value = np.sum(self.value, axis=axis, keepdims=keepdims)  # type: ignore[call-overload]
         if np.size(value) == self.size:
             return Symbol("same", value, self)
         axes = () if np.size(value) == 1 else normalize_axis_tuple(axis, self.ndim)

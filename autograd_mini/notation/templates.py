@@ -1,7 +1,5 @@
 """Formulas that were written by hand, with fields such as `{x}` for the names that a picture gives."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 

@@ -1,19 +1,15 @@
 """`primitive`: how an op is made, and what calling one does."""
 
-from __future__ import annotations
-
 import inspect
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, SupportsIndex, TypeVar, overload
+from typing import Any, SupportsIndex, overload
 
 import numpy as np
 
 from ..core import Op, Options, Rule, Value, runner
 from . import user_code
 from .values import NUMBERS, Data, Variable, in_one_dtype, numeric, tensor_in
-
-T = TypeVar("T", bound=Variable)
 
 # The library's own ops, in the order in which they were defined.
 BUILT_IN: list[Primitive] = []
@@ -25,11 +21,11 @@ class Primitive(Op):
     most_inputs: int = sys.maxsize
 
     @overload
-    def __call__(self, x: T, /, *inputs: Data, **options: object) -> T: ...
+    def __call__[T: Variable](self, x: T, /, *inputs: Data, **options: object) -> T: ...
     @overload
-    def __call__(self, x: Data, y: T, /, *inputs: Data, **options: object) -> T: ...
+    def __call__[T: Variable](self, x: Data, y: T, /, *inputs: Data, **options: object) -> T: ...
     @overload
-    def __call__(self, x: Data, y: Data, z: T, /, *inputs: Data, **options: object) -> T: ...
+    def __call__[T: Variable](self, x: Data, y: Data, z: T, /, *inputs: Data, **options: object) -> T: ...
     @overload
     def __call__(self, /, *inputs: Data, **options: object) -> Value: ...
     def __call__(self, /, *inputs: Any, **options: object) -> Any:

@@ -1,7 +1,5 @@
 """A tree of parameters as one vector, which is what SciPy's optimizers want, and back again."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

@@ -7,8 +7,6 @@ sigmoid or a softmax, through nothing but `1 − y`, indexing and the like, the 
 is the forward pass of that, and safety/saturation.py is the backward pass.
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """How a function says that it cannot honour one of NumPy's arguments."""
 
-from __future__ import annotations
-
 
 class Refusal(TypeError):
     """An argument that is valid in NumPy, but has no meaning on the tape."""

@@ -1,17 +1,11 @@
 """Which of our functions stands for which of NumPy's, and what type checkers should know of ours."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
+from typing import Any, Concatenate, Protocol, cast, overload
 
 from ..core import Value
 from .values import Data, Variable
-
-P = ParamSpec("P")
-F = TypeVar("F")
-T = TypeVar("T", bound=Variable)
 
 # By the name of a ufunc in `scipy.special`. We cannot name the ufunc itself without importing SciPy.
 SPECIAL: dict[str, Callable[..., Any]] = {}
@@ -39,7 +33,7 @@ class Registry(dict[Hashable, Callable[..., Any]]):
 OURS = Registry()
 
 
-def implements(*numpy_functions: Hashable) -> Callable[[F], F]:
+def implements[F](*numpy_functions: Hashable) -> Callable[[F], F]:
     """Register a function as what these NumPy functions do when they are given a tensor."""
 
     def register(function: F) -> F:
@@ -49,44 +43,44 @@ def implements(*numpy_functions: Hashable) -> Callable[[F], F]:
     return register
 
 
-class Differentiable(Protocol[P]):
+class Differentiable[**P](Protocol):
     """Given a tensor, it returns one."""
 
     @overload
-    def __call__(self, x: T, /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    def __call__[T: Variable](self, x: T, /, *args: P.args, **kwargs: P.kwargs) -> T: ...
     @overload
-    def __call__(self, x: Sequence[T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    def __call__[T: Variable](self, x: Sequence[T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
     @overload
     def __call__(self, x: Data, /, *args: P.args, **kwargs: P.kwargs) -> Value: ...
 
 
-class Binary(Protocol[P]):
+class Binary[**P](Protocol):
     """Given a tensor as either input, it returns one."""
 
     @overload
-    def __call__(self, a: T, b: Data, /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    def __call__[T: Variable](self, a: T, b: Data, /, *args: P.args, **kwargs: P.kwargs) -> T: ...
     @overload
-    def __call__(self, a: Data, b: T, /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    def __call__[T: Variable](self, a: Data, b: T, /, *args: P.args, **kwargs: P.kwargs) -> T: ...
     @overload
     def __call__(self, a: Data, b: Data, /, *args: P.args, **kwargs: P.kwargs) -> Value: ...
 
 
-class Splitting(Protocol[P]):
+class Splitting[**P](Protocol):
     """Given a tensor, it returns a list of them."""
 
     @overload
-    def __call__(self, x: T, /, *args: P.args, **kwargs: P.kwargs) -> list[T]: ...
+    def __call__[T: Variable](self, x: T, /, *args: P.args, **kwargs: P.kwargs) -> list[T]: ...
     @overload
     def __call__(self, x: Data, /, *args: P.args, **kwargs: P.kwargs) -> list[Value]: ...
 
 
-def differentiable(function: Callable[Concatenate[Any, P], Value]) -> Differentiable[P]:
+def differentiable[**P](function: Callable[Concatenate[Any, P], Value]) -> Differentiable[P]:
     return cast(Differentiable[P], function)
 
 
-def binary(function: Callable[Concatenate[Any, Any, P], Value]) -> Binary[P]:
+def binary[**P](function: Callable[Concatenate[Any, Any, P], Value]) -> Binary[P]:
     return cast(Binary[P], function)
 
 
-def splitting(function: Callable[Concatenate[Any, P], list[Value]]) -> Splitting[P]:
+def splitting[**P](function: Callable[Concatenate[Any, P], list[Value]]) -> Splitting[P]:
     return cast(Splitting[P], function)

@@ -4,8 +4,6 @@ A node holds one array. So the results lie side by side in one, and a small op c
 pass adds up their gradients as it does for any value that is used twice, and then calls the rule once.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,12 +1,10 @@
 """Lists, tuples and dicts of arrays, nested to any depth."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 # A leaf, None, or a list, tuple or dict of trees.
-Tree: TypeAlias = Any
+type Tree = Any
 
 
 class Deferred:

@@ -1,7 +1,5 @@
 """The functions of a user's op, wrapped so that they cannot spoil the tape or give a gradient of the wrong shape."""
 
-from __future__ import annotations
-
 import functools
 import sys
 from collections.abc import Callable

@@ -1,11 +1,9 @@
 """What ops are given: data as people hold it, tensors, and abstract values that stand for arrays."""
 
-from __future__ import annotations
-
 import numbers
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -13,10 +11,10 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..core import CONSTANT, Node, Op, Options, Value, recording
 
 # Whatever an op takes as an input: a number, an array, a tensor, a DataFrame, or nested lists of them.
-Data: TypeAlias = ArrayLike | Sequence["Data"]
-Axis: TypeAlias = int | tuple[int, ...] | None
+type Data = ArrayLike | Sequence["Data"]
+type Axis = int | tuple[int, ...] | None
 # What a comparison gives.
-Condition: TypeAlias = Value | np.bool_ | bool
+type Condition = Value | np.bool_ | bool
 
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 NUMBERS = frozenset({float, int, bool, np.float64, np.float32})

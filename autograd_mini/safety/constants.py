@@ -3,8 +3,6 @@
 A loop such as `h = A @ h` would then keep A once a turn. So an array that has not changed gets its last copy again.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from weakref import ref
 

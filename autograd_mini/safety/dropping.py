@@ -4,8 +4,6 @@ The rules of `a + b` read neither a nor b, and that of `exp` reads only its resu
 tape usually keeps them all. But under `ag.grad` that would be most of the memory of a long simulation.
 """
 
-from __future__ import annotations
-
 import dis
 import functools
 import inspect

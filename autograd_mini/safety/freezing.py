@@ -1,7 +1,5 @@
 """A frozen tensor points at a constant node, and gets its leaf back when it is unfrozen."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 

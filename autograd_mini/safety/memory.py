@@ -4,12 +4,10 @@ A graph survives its backward pass, so that it can be drawn or differentiated ag
 differentiated graphs that are still held pass `BUDGET`, the oldest keep only their values.
 """
 
-from __future__ import annotations
-
 import operator
 import threading
 from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 from weakref import WeakSet, ref
 
 import numpy as np
@@ -21,7 +19,7 @@ from ..shortcuts.allocator import without_collecting
 BUDGET = 256 * 2**20
 RECORD_BYTES = 500  # A node, its two tuples and its scalars, roughly.
 
-Graph: TypeAlias = list[ref[Node]]
+type Graph = list[ref[Node]]
 
 
 def refuse_released(*args: object) -> NoReturn:

@@ -1,7 +1,5 @@
 """Notice NaN in a backward pass, and name the op that it came from."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from math import isnan
 

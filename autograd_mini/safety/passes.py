@@ -1,11 +1,9 @@
 """The core's sweep, with each safety rule that this tape needs wrapped around its `pull`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Container, Sequence
 from math import isfinite
 from operator import attrgetter
-from typing import TypeAlias, cast
+from typing import cast
 
 import numpy as np
 
@@ -20,8 +18,8 @@ from .dropping import restore
 from .unused import ignoring_unused
 from .variants import variant
 
-Gradients: TypeAlias = dict[Node, Value]
-Wrapper: TypeAlias = Callable[[Pull], Pull]
+type Gradients = dict[Node, Value]
+type Wrapper = Callable[[Pull], Pull]
 
 _op_of = attrgetter("op")
 

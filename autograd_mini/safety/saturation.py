@@ -7,8 +7,6 @@ from the log back to the sigmoid we also carry the gradient in three parts: that
 and the rest. The logits get their gradient from those parts, and every other node gets the usual one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np
@@ -91,7 +89,7 @@ def accurate(node: Node) -> Node:
 
 
 def _zeros_like(g: Value) -> Value:
-    return np.zeros(g.shape, g.dtype)[()]
+    return np.zeros(g.shape, g.dtype)[()]  # type: ignore[no-any-return]
 
 
 def _adding(rule: Rule, squash: Squash, parts: dict[bool, Value]) -> Rule:

@@ -7,8 +7,6 @@ The rule of `where` sends 0 to sqrt(x), and the rule of `sqrt` multiplies that b
 how often each element was used, and elementwise ops give 0 where that count is 0.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np

@@ -8,8 +8,6 @@ A rule that reads `kept["slope"]` gives a wrong gradient once the op has been ca
 of 0, since the tape does not know where that array came from.
 """
 
-from __future__ import annotations
-
 import contextlib
 import copy
 import functools
@@ -76,7 +74,7 @@ def _changes_when_run_again(nodes: Sequence[Node], nudged: bool) -> bool:
         ]
         try:
             op.forward(*args, **(node.options if nudged else copy.deepcopy(node.options)))
-        except (ValueError, ArithmeticError):  # It takes only special inputs, such as rows that sum to 1.
+        except ValueError, ArithmeticError:  # It takes only special inputs, such as rows that sum to 1.
             continue
         is_same = _are_same(shares, pull_back(node, g))
         if nudged:

@@ -1,7 +1,5 @@
 """A safety rule changes what a node does in one pass by showing `pull` a variant of it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ..core import Node, Op, Rule, Value

@@ -1,15 +1,9 @@
 """Two settings of Python's memory, each of which would otherwise cost more than the arithmetic does."""
 
-from __future__ import annotations
-
 import gc
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
 
 import numpy as np
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 
 def make_malloc_reuse_large_blocks() -> None:
@@ -21,7 +15,7 @@ def make_malloc_reuse_large_blocks() -> None:
     np.empty(31 * 2**20, np.uint8)
 
 
-def without_collecting(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
+def without_collecting[**P, R](function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
     """Call a function that makes many objects and no garbage. Looking for cycles would triple its time."""
     collecting = gc.isenabled()
     gc.disable()

@@ -4,16 +4,12 @@ The rule of `x[i]` gives an array as large as x, with one element that is not 0.
 `sum(x[i] for i in range(n))` would take n² steps.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from ..core import Node, Pull, Shape, Shares, Value
 from ..ops.primitives.indexing import Index, scatter_add, take_elements
 from ..ops.values import Abstract, value_of
-
-K = TypeVar("K")
 
 
 @dataclass(slots=True)
@@ -24,7 +20,7 @@ class Reads:
     indices: list[Index] = field(default_factory=list)
 
 
-class Totals(Generic[K]):
+class Totals[K]:
     """Sums of shares. Those that come from indexing wait, and are in the sum when it is popped."""
 
     def __init__(self, sums: dict[K, Value] | None = None) -> None:

@@ -3,8 +3,6 @@
 tests/core/test_shortcuts.py holds that they agree with it.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Container, Sequence
 from operator import attrgetter

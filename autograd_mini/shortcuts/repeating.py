@@ -10,12 +10,10 @@ None, and the usual pass takes over. For the last op of y = tanh(w * 2) it reads
     g0 = rule1_0(g1, n1.value, x0)
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from math import isnan
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +21,7 @@ from ..core import Node, Op, Value
 from .pulling import shaped
 
 # Given the output and its gradient: the leaves, the results, and the gradients of both in that order.
-WrittenPass: TypeAlias = Callable[[Node, Value], tuple[tuple[Node, ...], tuple[Node, ...], tuple[Value, ...]] | None]
+type WrittenPass = Callable[[Node, Value], tuple[tuple[Node, ...], tuple[Node, ...], tuple[Value, ...]] | None]
 
 MOST_RESULTS, MOST_KEPT, FIRST_AFTER = 300, 4, 16
 

@@ -1,7 +1,5 @@
 """`Tensor.backward`: one pass with every safety rule, whose gradients are stored in the nodes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from math import isfinite
 from typing import Any

@@ -3,20 +3,15 @@
 Each is local to its thread and its asyncio task.
 """
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Callable, Generator, Iterable
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from ..core import Node, Op, Options, Value, clock, history, path, recording, run_forward, runner
 from ..safety.dropping import drop_unread
-
-F = TypeVar("F", bound=Callable[..., Any])
-T = TypeVar("T")
 
 # For each `no_grad` block, innermost first: the setting to go back to, and when it began. They are kept here, so that
 # threads and nested blocks can share one `no_grad()`.
@@ -29,7 +24,7 @@ class Tracing:
     def __call__(self, op: Op, args: tuple[Value, ...], options: Options) -> Value:
         raise NotImplementedError
 
-    def stand_in(self, t: T) -> T:
+    def stand_in[T](self, t: T) -> T:
         """The tensor that takes the place of `t`."""
         raise NotImplementedError
 
@@ -107,7 +102,7 @@ class setting:
 
     __slots__ = ("token", "value", "variable")
 
-    def __init__(self, variable: ContextVar[T], value: T) -> None:
+    def __init__[T](self, variable: ContextVar[T], value: T) -> None:
         self.variable: ContextVar[Any] = variable
         self.value = value
 
@@ -148,7 +143,7 @@ class no_grad:
         def __new__(cls, function=None):  # So that `@no_grad` works without its brackets.
             return super().__new__(cls) if function is None else cls()(function)
 
-    def __call__(self, function: F) -> F:
+    def __call__[F: Callable[..., Any]](self, function: F) -> F:
         def call(*args: Any, **kwargs: Any) -> Any:
             with no_grad():
                 return function(*args, **kwargs)

@@ -1,16 +1,12 @@
 """A scope that carries formulas, so that pictures can show all of its ops as one step."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 from ..core import Node, clock, path, recording
 from .context import tracing
 from .storage import Stored
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Formulas(NamedTuple):
@@ -47,7 +43,7 @@ class Described(str):
         return str, (str(self),)
 
 
-def described(describe: Callable[..., Description]) -> Callable[[F], F]:
+def described[F: Callable[..., Any]](describe: Callable[..., Description]) -> Callable[[F], F]:
     """Make a layer's `forward` one card in pictures. `describe` gets its result, and then its arguments."""
 
     def decorate(forward: F) -> F:

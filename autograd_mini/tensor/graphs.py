@@ -1,7 +1,5 @@
 """The part of the tape between some inputs and one output, and the products with its Jacobian."""
 
-from __future__ import annotations
-
 from typing import Any, cast
 
 import numpy as np

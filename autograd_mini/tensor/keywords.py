@@ -3,8 +3,6 @@
 Nothing is listed function by function: NumPy's signature and ours say what is left over.
 """
 
-from __future__ import annotations
-
 import functools
 import inspect
 import sys

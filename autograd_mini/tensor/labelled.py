@@ -5,20 +5,16 @@ NumPy does. So a tensor that came from such arithmetic remembers what it would h
 tried both ways on made-up numbers. If the two ways differ, it is refused.
 """
 
-from __future__ import annotations
-
 import copy
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from ..ops.trees import leaves, tree_map
 from ..ops.values import NUMBERS, Abstract, example_of, numeric, violated
 from .storage import Stored, View
-
-R = TypeVar("R")
 
 PLAIN = NUMBERS | {np.ndarray, np.memmap, list, tuple, slice, str, type(None)}
 # These give no array, or give each row in turn.
@@ -104,7 +100,7 @@ def _agree(a: Any, b: Any) -> bool:
             and np.allclose(numeric(x), y, rtol=1e-12, atol=0, equal_nan=True)
             for x, y in zip(leaves(a), leaves(b), strict=True)
         )
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
 
 

@@ -1,7 +1,5 @@
 """Refuse a conversion that would lose the gradient, and name what the user wrote."""
 
-from __future__ import annotations
-
 import dis
 import linecache
 import sys

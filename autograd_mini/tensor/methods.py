@@ -1,11 +1,9 @@
 """Operators and methods of `Tensor`. Each hands over to an op; there is no calculus here."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Iterator
-from typing import Any, Generic, Literal, NoReturn, Self, TypeVar
+from typing import Any, Literal, NoReturn, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -19,15 +17,15 @@ from .operators import binary, in_place
 from .recording import Recorded
 from .storage import NO_OPTIONS, View
 
-T = TypeVar("T", bound=Recorded)
 
-
-def _as_numpy(function: Any, x: T, *args: Any, **options: Any) -> T:
+def _as_numpy[T: Recorded](function: Any, x: T, *args: Any, **options: Any) -> T:
     """A method that takes all the arguments of NumPy's function of the same name."""
     return protocols.call(function, (x, *args), options)  # type: ignore[no-any-return]
 
 
-def _reduced(function: Any, x: T, axis: Axis, args: tuple[Any, ...], keepdims: bool, options: dict[str, Any]) -> T:
+def _reduced[T: Recorded](
+    function: Any, x: T, axis: Axis, args: tuple[Any, ...], keepdims: bool, options: dict[str, Any]
+) -> T:
     """The same for a reduction, whose `keepdims` may instead be among `args`."""
     return _as_numpy(function, x, axis, *args, **(options | {"keepdims": True} if keepdims else options))
 
@@ -357,7 +355,7 @@ class Methods(Recorded):
         return ops.log_softmax(self, axis)
 
 
-class At(Generic[T]):
+class At[T: Recorded]:
     """`t.at[index]`: places in a tensor, for `set` and `add` to make a changed copy of it.
 
     >>> import autograd_mini as ag

@@ -1,9 +1,7 @@
 """`+`, `*` and their kin, with a short cut for what scalar code does a million times."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from ..core import CONSTANT, Node, Op, path, recording, run_forward, runner
 from ..ops.primitives.sparse import is_sparse, sparse_product
@@ -13,11 +11,12 @@ from .recording import FLOAT_SCALARS, Recorded
 from .storage import NO_OPTIONS
 from .writes import augmented
 
-T = TypeVar("T", bound=Recorded)
 new = object.__new__
 
 
-def binary(op: Op, symbol: str, python: Callable[[Any, Any], Any], reflected: bool = False) -> Callable[[T, Data], T]:
+def binary[T: Recorded](
+    op: Op, symbol: str, python: Callable[[Any, Any], Any], reflected: bool = False
+) -> Callable[[T, Data], T]:
     """The method for `t + other`, or for `other + t` if `reflected`. `python` is the operator as a function."""
     forward, is_elementwise = op.forward, op.elementwise
 
@@ -55,6 +54,6 @@ def binary(op: Op, symbol: str, python: Callable[[Any, Any], Any], reflected: bo
     return method
 
 
-def in_place(op: Callable[[Any, Any], Any], symbol: str) -> Callable[[T, Data], T]:
+def in_place[T: Recorded](op: Callable[[Any, Any], Any], symbol: str) -> Callable[[T, Data], T]:
     """The method for `t += other`."""
     return lambda t, other: augmented(t, op, symbol, other)

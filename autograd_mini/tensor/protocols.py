@@ -1,7 +1,5 @@
 """Make `np.f(t)` call our `f`, and refuse the NumPy functions that would silently leave the tape."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What happens when an op is given a tensor: its inputs become nodes and values, and its node a new tensor."""
 
-from __future__ import annotations
-
 from copy import deepcopy
 from typing import Any, Self
 

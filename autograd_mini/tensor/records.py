@@ -1,7 +1,5 @@
 """`ag.tape`: the nodes behind a tensor, as a list that prints as a table."""
 
-from __future__ import annotations
-
 import gc
 from copy import deepcopy
 from typing import Any, NamedTuple

@@ -4,11 +4,9 @@ The tape's values never change. So a tensor has a `snapshot`, which nodes share,
 `buffer`. While there is a buffer it holds the true value, and each op first looks whether it has been changed.
 """
 
-from __future__ import annotations
-
 import sys
 from operator import attrgetter
-from typing import Any, ClassVar, Self, TypeAlias, cast
+from typing import Any, ClassVar, Self, cast
 from weakref import ref
 
 import numpy as np
@@ -23,7 +21,7 @@ from .context import setting, tracing, transform
 NO_OPTIONS: Options = {}
 
 # The windows from an array to a view of it, last first, linked so that a view of a view copies none.
-Windows: TypeAlias = "tuple[Window, Windows] | None"
+type Windows = "tuple[Window, Windows] | None"
 
 
 class View:

@@ -1,7 +1,5 @@
 """The tensor: a value that points at its node on the tape."""
 
-from __future__ import annotations
-
 from typing import Any
 from weakref import ref
 

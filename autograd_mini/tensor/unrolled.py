@@ -4,8 +4,6 @@ On a small network the interpreter takes longer than NumPy does, so the loop ove
 unusual goes the long way, and tests/core/test_shortcuts.py holds that both ways leave the same tape.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

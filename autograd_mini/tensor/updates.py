@@ -1,7 +1,5 @@
 """`update`: what optimizers are made of."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 
 from numpy import ndarray

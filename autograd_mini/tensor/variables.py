@@ -1,8 +1,5 @@
 """What the user's code calls its tensors, so that pictures and reports can use the same names."""
 
-from __future__ import annotations
-
-import inspect
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -17,11 +14,7 @@ LONGEST_LIST = 64
 def callers_variables() -> dict[int, str]:
     """The names in the code that called our caller: by the `id` of a tensor's node, or by that of an array."""
     frame = sys._getframe(2)
-    local = frame.f_locals
-    variables = [(k, x) for k, x in [*local.items(), *frame.f_globals.items()] if _is_users(str(k))]
-    # Before Python 3.13 that was a snapshot, which would keep the caller's tensors alive after `del`.
-    if type(local) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED and sys.getrefcount(local) <= 3:
-        local.clear()
+    variables = [(k, x) for k, x in [*frame.f_locals.items(), *frame.f_globals.items()] if _is_users(str(k))]
     names: dict[int, str] = {}
     for name, x in variables:
         if type(x) is np.ndarray or isinstance(x, Tensor):

@@ -4,10 +4,8 @@ A write changes no value on the tape. It records an op, and points the tensor at
 name for the tensor then sees. A write into a view becomes a write into its root, and the views follow.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 from weakref import ref
 
 import numpy as np
@@ -20,12 +18,10 @@ from ..safety.dropping import dropped
 from .context import is_from_this_block
 from .storage import Stored, check_writable, gradient_at
 
-T = TypeVar("T", bound=Stored)
-
 LARGE = 2048  # Bytes from which a tensor that is written again and again does not keep each of its old values.
 
 
-def augmented(t: T, function: Callable[[Any, Any], Any], symbol: str, other: Data) -> T:
+def augmented[T: Stored](t: T, function: Callable[[Any, Any], Any], symbol: str, other: Data) -> T:
     """`t += other` and its kin."""
     here = t.current()
     if not t.shape and here.view is None and not _is_update(t):

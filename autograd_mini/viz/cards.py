@@ -1,7 +1,5 @@
 """The labels of cards and of the boxes on wires, with estimates of their sizes in points."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Write a picture in Graphviz's language."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import re

@@ -1,7 +1,5 @@
 """`draw`, and the drawing that it returns."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable

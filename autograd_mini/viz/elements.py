@@ -3,10 +3,8 @@
 Each local derivative comes from the op's own rule, and each sum of shares is compared with the tape's gradient.
 """
 
-from __future__ import annotations
-
 import math
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,7 +28,7 @@ class Link(NamedTuple):
     local: float
 
 
-Links: TypeAlias = dict[Element, list[Link]]
+type Links = dict[Element, list[Link]]
 
 
 def element_of(wrt: Tensor, output: Tensor) -> Element | None:

@@ -1,14 +1,11 @@
 """The ways out of a fold. A loop that adds to a loss at each turn has two: the state, and the loss so far."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TypeAlias
 
 from ..core import Node
 
 MOST_NAMED = 3
-Exits: TypeAlias = frozenset[Node] | None  # None stands for more than can be named.
+type Exits = frozenset[Node] | None  # None stands for more than can be named.
 
 
 def exits_reached(records: Sequence[Node], exits: Sequence[Node]) -> dict[Node, Exits]:

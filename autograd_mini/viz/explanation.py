@@ -1,7 +1,5 @@
 """`explain`, and the explanation that it returns."""
 
-from __future__ import annotations
-
 import html
 import math
 import os

@@ -1,7 +1,5 @@
 """Compute a typed formula on the tape. It is parsed and walked, and only arithmetic and our ops are allowed."""
 
-from __future__ import annotations
-
 import ast
 import difflib
 import functools
@@ -226,7 +224,7 @@ def _parse(text: str) -> list[ast.stmt]:
         raise ValueError(
             f"cannot read {text.strip()[:60]!r}: {error.msg.rstrip('.?')}. {_hint(text, error.msg)}"
         ) from None
-    except (RecursionError, MemoryError):
+    except RecursionError, MemoryError:
         raise ValueError("the formula is nested too deeply. Split it into steps with ';'") from None
 
 

@@ -5,8 +5,6 @@ modules first, then unnamed steps into the formulas of named ones, then the midd
 only then whatever is left in the middle.
 """
 
-from __future__ import annotations
-
 import itertools
 from bisect import bisect_right
 from collections import Counter, defaultdict

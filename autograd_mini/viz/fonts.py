@@ -3,8 +3,6 @@
 Some Linux machines, such as Colab's, have only Liberation fonts, which lack ∇, ⊙, ᵀ and subscripts.
 """
 
-from __future__ import annotations
-
 import contextlib
 import html
 import importlib.util

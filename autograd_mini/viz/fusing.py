@@ -4,10 +4,8 @@ Step by step it would read "1 − 1 = 0, and log 0 = −40". If anything else us
 its whole gradient, and the steps are shown all the same.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -20,8 +18,8 @@ from ..safety import saturation
 from ..safety.passes import BackwardPass
 
 LONGEST = 12  # How many ops of a probability are written out.
-Spell: TypeAlias = Callable[[Node], Symbol]  # The formula of a node inside the step, in terms of the step's inputs.
-Chain: TypeAlias = dict[Node, Probability]
+type Spell = Callable[[Node], Symbol]  # The formula of a node inside the step, in terms of the step's inputs.
+type Chain = dict[Node, Probability]
 
 
 class Fused(Op):

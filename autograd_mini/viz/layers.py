@@ -1,7 +1,5 @@
 """Show the ops of a scope that carries formulas as one card, with those formulas on it and on its wires."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass

@@ -3,8 +3,6 @@
 In ours it would hold the GIL, ignore Ctrl-C, write font warnings to stderr, and take us down if it crashed.
 """
 
-from __future__ import annotations
-
 import importlib.util
 import shutil
 import subprocess

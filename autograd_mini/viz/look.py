@@ -1,7 +1,5 @@
 """The look that all pictures share: colours, numbers, and the cells of Graphviz's HTML-like labels."""
 
-from __future__ import annotations
-
 import re
 import sys
 import unicodedata

@@ -1,7 +1,5 @@
 """Say where NaN, infinity and zero gradients start, and not wherever they spread to."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping
 

@@ -1,7 +1,5 @@
 """Names for tensors: their own, else the caller's variables, else their place in a model, else numbers."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 

@@ -1,7 +1,5 @@
 """A gradient is a sum over paths. Count the paths to one tensor, and find the share that the largest carry."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Container
 from dataclasses import dataclass

@@ -1,9 +1,7 @@
 """What a picture shows: cards and the wires between them. It holds numbers and text, and no tensor."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +10,7 @@ from ..notation.lettering import Letters, letters
 from ..notation.printing import Formula
 
 # An array, or None where the kind of card or of picture says so. A type checker cannot follow that.
-Numbers: TypeAlias = Value | Any
+type Numbers = Value | Any
 
 
 @dataclass(eq=False)

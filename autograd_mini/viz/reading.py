@@ -1,7 +1,5 @@
 """Read a tape into a picture, running a backward pass of our own that touches no `.grad`."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterable
 
 import numpy as np

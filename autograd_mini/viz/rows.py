@@ -3,8 +3,6 @@
 Graphviz would stagger a network's layers down the page, and string a long chain out in a single line.
 """
 
-from __future__ import annotations
-
 import itertools
 from dataclasses import dataclass, field
 

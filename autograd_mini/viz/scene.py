@@ -1,15 +1,13 @@
 """A laid-out picture as plain shapes, which a slide can hide, colour and move before Graphviz paints them."""
 
-from __future__ import annotations
-
 import re
 import xml.etree.ElementTree as ET
 from collections.abc import Iterable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from . import layout, look
 
-Point: TypeAlias = tuple[float, float]  # In points, with y running down the page.
+type Point = tuple[float, float]  # In points, with y running down the page.
 
 
 class Box(NamedTuple):
@@ -64,7 +62,7 @@ class Text(NamedTuple):
     centred: bool = False
 
 
-Mark: TypeAlias = Shape | Text
+type Mark = Shape | Text
 
 
 class Part(NamedTuple):

@@ -1,7 +1,5 @@
 """A picture for each step of an explanation, and a Beamer file that shows them."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """What one slide shows of a picture: the numbers that are known so far, around the card that is at work."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

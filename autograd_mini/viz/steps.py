@@ -1,7 +1,5 @@
 """The two passes as equations, in symbols and then in numbers."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field
 

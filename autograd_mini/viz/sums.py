@@ -1,7 +1,5 @@
 """The backward pass between elements as a textbook writes it: one whole sum on each line."""
 
-from __future__ import annotations
-
 import heapq
 import math
 
@@ -60,7 +58,7 @@ def _is_delta(card: Card) -> bool:
 def routes(picture: Picture) -> tuple[int, list[Route]]:
     """How many paths lead from the last card to the first, and the largest few."""
     last = picture.cards[-1]
-    counts, best = {last.number: 1}, {last.number: [Route((last.name,), (), np.ones(())[()], ("",))]}
+    counts, best = {last.number: 1}, {last.number: [Route((last.name,), (), np.ones(())[()], ("",))]}  # type: ignore[arg-type]
     for card in reversed(picture.cards[:-1]):
         counts[card.number] = min(sum(counts[wire.target] for wire in card.uses), MOST_COUNTED)
         longer = [_extended(route, card, wire) for wire in card.uses for route in best[wire.target]]

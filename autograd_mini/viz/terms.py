@@ -1,7 +1,5 @@
 """The names and formulas of single elements, such as u[0] = x[0]·W[0, 0] + x[1]·W[0, 1] + b[0]."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -25,7 +23,7 @@ class Element(NamedTuple):
 def one_hot(like: Value, places: Sequence[int]) -> Value:
     marked = np.zeros(np.shape(like), like.dtype)
     marked.flat[list(places)] = 1
-    return marked[()]
+    return marked[()]  # type: ignore[no-any-return]
 
 
 class Terms:

@@ -3,8 +3,6 @@
 The real tape is never changed: a node that must differ is copied, and so is every node after it that uses it.
 """
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Attention: each step takes a weighted mean of values, and the weights say how well its query fits each key."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,10 +1,8 @@
 """The fully connected layer, and layers in a row."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +11,7 @@ from autograd_mini.core import Value
 
 from ..module import Module, check_parameter
 
-Seed: TypeAlias = "int | np.random.Generator | None"
+type Seed = "int | np.random.Generator | None"
 
 
 class Linear(Module):

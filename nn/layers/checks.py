@@ -1,7 +1,5 @@
 """What layers check of their arguments and inputs. Each error names the layer, what it wanted and what it got."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

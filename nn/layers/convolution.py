@@ -1,11 +1,9 @@
 """Layers for images and signals, with PyTorch's names and arguments. A batch is (samples, channels, *image)."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +17,7 @@ from ..module import Module, check_parameter
 from .basic import Seed
 
 # One number for all axes of an image, or one for each.
-Sizes: TypeAlias = int | Sequence[int]
+type Sizes = int | Sequence[int]
 NUMPY_PADDING = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 

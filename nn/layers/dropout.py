@@ -1,7 +1,5 @@
 """Dropout, with masks that compiled code draws as eager code does."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """A table with one learnt row for each symbol."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Layers that bring values to mean 0 and variance 1, and then scale and shift them by learnt amounts."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Layers that read a sequence step by step, and carry a state from each step to the next."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

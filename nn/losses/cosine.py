@@ -1,7 +1,5 @@
 """The cosine of the angle between vectors, and the loss made from it."""
 
-from __future__ import annotations
-
 import numpy as np
 
 import autograd_mini as ag
@@ -25,7 +23,7 @@ def _direction(x: Value, axis: int) -> tuple[Value, Value, Value]:
 def _cosine(a: Value, b: Value, axis: int) -> Value:
     cosine = (_direction(a, axis)[0] * _direction(b, axis)[0]).sum(axis=axis, keepdims=True)
     # Rounding may take it just past 1.
-    return np.minimum(np.maximum(cosine, -1.0), 1.0)  # type: ignore[no-any-return]
+    return np.minimum(np.maximum(cosine, -1.0), 1.0)
 
 
 def _slope(a: Value, b: Value, axis: int) -> Value:

@@ -3,8 +3,6 @@
 Each is one op, E = scale × Σ terms, so that a picture shows one card and the textbook's rule beside it.
 """
 
-from __future__ import annotations
-
 from functools import lru_cache
 from typing import Any, NamedTuple
 

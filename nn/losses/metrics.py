@@ -1,7 +1,5 @@
 """How good a model's predictions are."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The L2 penalty."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import Any

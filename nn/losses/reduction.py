@@ -1,22 +1,20 @@
 """How a loss adds up its terms: a sum over each sample's outputs, and by default a mean over the samples."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import lru_cache
 from types import EllipsisType
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
 import autograd_mini as ag
 from autograd_mini.core import Shape, Value
 
-Reduction: TypeAlias = Literal["mean", "sum", "none"]
-SampleAxis: TypeAlias = int | EllipsisType | None
-Formula: TypeAlias = Callable[..., Value]
-Axes: TypeAlias = tuple[int, ...] | None
+type Reduction = Literal["mean", "sum", "none"]
+type SampleAxis = int | EllipsisType | None
+type Formula = Callable[..., Value]
+type Axes = tuple[int, ...] | None
 
 SMALL = 2**14  # Up to this many terms, a loss's time goes on NumPy's calls and not on their work.
 SUMMED = 1.0  # The divisor of a loss that is not a mean. `fit` tells it from that of one sample by its identity.
@@ -45,7 +43,7 @@ def total(terms: Value, over: Axes, n: int) -> Value:
         # One quick call in place of two slow ones.
         return terms.ravel().dot(filled(terms.size, 1 / n, terms.dtype))  # type: ignore[no-any-return]
     # Divided first, so as not to overflow.
-    return np.add.reduce(terms / n, axis=over)  # type: ignore[no-any-return]
+    return np.add.reduce(terms / n, axis=over)
 
 
 def per_term(g: Value, y: Value, over: Axes, n: int) -> Value:

@@ -1,7 +1,5 @@
 """Match targets to predictions, and refuse the pairs that would give a wrong loss without a word."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
 from typing import Any

@@ -5,10 +5,8 @@ parameter group holds that group's settings itself. One with several has a *part
 class, so that a rule finds its settings on `self` in either case.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from numpy.typing import NDArray
 
@@ -18,7 +16,7 @@ from autograd_mini.tensor.updates import reset_gradients, update_together
 from .. import ownership
 from . import settings, states
 
-Params: TypeAlias = Iterable[ag.Tensor] | Iterable[Mapping[str, Any]]
+type Params = Iterable[ag.Tensor] | Iterable[Mapping[str, Any]]
 
 
 class Optimizer:

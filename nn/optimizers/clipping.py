@@ -1,7 +1,5 @@
 """`clip_grad_norm`: keep one steep batch from throwing the weights far away."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The optimizers' formulas. In each, g is the gradient and w the parameter."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

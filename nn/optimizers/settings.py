@@ -1,7 +1,5 @@
 """The arguments of an optimizer, and of its parameter groups: each is honoured, or refused by name."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 

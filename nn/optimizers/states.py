@@ -1,7 +1,5 @@
 """An optimizer's settings and state as a flat dict of arrays, which safetensors can hold."""
 
-from __future__ import annotations
-
 import types
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """Call the user's `backprop` and read what it returns. Whatever goes wrong there becomes a `Crash`."""
 
-from __future__ import annotations
-
 import inspect
 import traceback
 from collections.abc import Callable, Iterator
@@ -95,7 +93,7 @@ def _array(g: Any) -> Array:
         array = np.array(ag.asarray(g.detach().data if isinstance(g, ag.Tensor) else g))
         if array.dtype.kind in "biuf":
             return array
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise Crash(f"It returned a gradient of type {type(g).__name__} that is no array of real numbers.")
 

@@ -1,7 +1,5 @@
 """Check backpropagation through an MLP: the textbook's δ-recursion, or your own, against the tape."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace

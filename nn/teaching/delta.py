@@ -9,8 +9,6 @@ Every function and derivative is written out again here on purpose. This file sh
 so when the two agree, that means something.
 """
 
-from __future__ import annotations
-
 import inspect
 import math
 import numbers

@@ -1,7 +1,5 @@
 """A network as the textbooks draw it, with one sample's activations, δs and weight gradients written in."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """How the gradient flows back through a model's layers, and whether it gets there."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections import Counter
@@ -9,9 +7,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 import autograd_mini as ag
 from autograd_mini.check.anatomy import source
@@ -28,9 +27,6 @@ from ..module import Module, uncompiled
 from ..training.history import axes
 from ..training.rollback import state_kept
 from .inside import probes
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 look = ag.Drawing.look
 

@@ -1,7 +1,5 @@
 """Where δ is measured in a layer that is made of several ops: at its result, or at each of its time steps."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from autograd_mini.core import Node, history

@@ -1,7 +1,5 @@
 """Add a repair to the report on a `backprop`, by handing it to the checker of code as it is written."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Look at a whole data set before training starts, so that bad data is refused while nothing has changed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Data on a GPU or another device: it is checked there, and the training runs there."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,14 +1,10 @@
 """What `fit` returns."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+
+lazy from matplotlib.axes import Axes
 
 import autograd_mini as ag
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @dataclass

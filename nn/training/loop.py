@@ -1,13 +1,12 @@
 """`fit`: the training loop, compiled."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+lazy from tqdm import tqdm
 
 from ..layers import Seed
 from ..module import Module, uncompiled
@@ -131,7 +130,6 @@ def _progress_bar(epochs: int, wanted: bool | None) -> Iterator[Callable[[Histor
     if not wanted:
         yield lambda history: None
         return
-    from tqdm import tqdm
 
     def show(history: History) -> None:
         losses = {"loss": history.loss[-1]} | ({"val_loss": history.val_loss[-1]} if history.val_loss else {})

@@ -1,7 +1,5 @@
 """The tape knows which leaves a loss reaches. `fit` refuses if one of them would be left out by mistake."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 

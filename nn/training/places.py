@@ -1,7 +1,5 @@
 """Where the data lives. That decides how `fit` checks it, and which trainer runs the epochs."""
 
-from __future__ import annotations
-
 from typing import Any, Protocol
 
 from autograd_mini.jit.device.arrays import is_on_device
@@ -10,6 +8,7 @@ from ..module import Module
 from . import datasets
 from .steps import Loss
 from .trainers import HostTrainer, Pair, Trainer
+lazy from .device import OnDevice
 
 
 class Place(Protocol):
@@ -26,8 +25,6 @@ def place_of(x: Any) -> Place:
     """The training inputs decide."""
     if not is_on_device(x):
         return OnHost()
-    from .device import OnDevice
-
     return OnDevice(x)
 
 

@@ -1,7 +1,5 @@
 """Put a model back as it was: after a trial run, and after training has diverged."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any

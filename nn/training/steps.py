@@ -1,7 +1,5 @@
 """What `fit` does with one batch, wherever that runs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any

@@ -1,7 +1,5 @@
 """A trainer runs the epochs of one call of `fit`. Here are what all have in common, and the one for the CPU."""
 
-from __future__ import annotations
-
 import sys
 import traceback
 import warnings

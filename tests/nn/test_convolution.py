@@ -108,7 +108,7 @@ def test_each_layer_is_one_step_with_the_formula_of_the_lecture():
 
 def test_fit_compiles_a_convolution(monkeypatch):
     planned, plan = [], convolutions.plan
-    monkeypatch.setattr(convolutions, "plan", lambda planner, node: planned.append(node) or plan(planner, node))
+    monkeypatch.setattr(convolutions, "plan", lambda *args: planned.append(args) or plan(*args))
     model = nn.Sequential(*network(layers, ag.relu, seed=0), nn.Linear(16, 2, seed=0))
     x, labels = np.random.default_rng(0).normal(size=(16, 2, 4, 4)), np.arange(16) % 2
     nn.fit(model, x, labels, loss=nn.softmax_cross_entropy, epochs=3000, seed=0)

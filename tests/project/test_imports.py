@@ -100,7 +100,7 @@ def test_no_function_hides_a_module():
 def test_importing_loads_numpy_and_nothing_heavier():
     script = """
 import sys
-import numpy
+import numpy, traceback
 before = set(sys.modules)
 import autograd_mini, nn
 print(*sorted({name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names - {"numpy"}))

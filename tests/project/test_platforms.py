@@ -161,23 +161,20 @@ def test_packages_in_a_folder_that_was_added_to_sys_path_draw(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("system", "machine", "python", "llvmlite", "has_pygraphviz"),
+    ("system", "machine", "wanted"),
     [
-        ("linux", "x86_64", "3.12", ["0.44.0", "0.45.1", "0.50.0"], True),
-        ("darwin", "arm64", "3.14", ["0.44.0", "0.45.1", "0.50.0"], True),
-        ("darwin", "x86_64", "3.13", ["0.44.0", "0.45.1"], True),
-        ("darwin", "x86_64", "3.14", [], True),
-        ("win32", "AMD64", "3.13", ["0.44.0", "0.45.1", "0.50.0"], True),
-        ("win32", "ARM64", "3.13", [], False),
+        ("linux", "x86_64", {"llvmlite", "pygraphviz"}),
+        ("darwin", "arm64", {"llvmlite", "pygraphviz"}),
+        ("darwin", "x86_64", {"pygraphviz"}),
+        ("win32", "AMD64", {"llvmlite", "pygraphviz"}),
+        ("win32", "ARM64", set()),
     ],
 )
-def test_no_platform_is_asked_for_what_it_would_have_to_build(system, machine, python, llvmlite, has_pygraphviz):
+def test_no_platform_is_asked_for_what_it_would_have_to_build(system, machine, wanted):
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["dependencies"]
-    place = {"sys_platform": system, "platform_machine": machine, "python_version": python}
-    needs = [need for need in map(Requirement, listed) if not need.marker or need.marker.evaluate(place)]
-    releases = ["0.44.0", "0.45.1", "0.50.0"]
-    assert [v for need in needs if need.name == "llvmlite" for v in need.specifier.filter(releases)] == llvmlite
-    assert any(need.name == "pygraphviz" for need in needs) == has_pygraphviz
+    place = {"sys_platform": system, "platform_machine": machine}
+    needs = {need.name for need in map(Requirement, listed) if not need.marker or need.marker.evaluate(place)}
+    assert needs & {"llvmlite", "pygraphviz"} == wanted
 
 
 @pytest.mark.skipif(importlib.util.find_spec("numba") is None, reason=".ci/run gives numba a venv of its own")

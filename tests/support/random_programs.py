@@ -67,7 +67,7 @@ def random_program(seed, length=10):
         try:
             with np.errstate(all="raise"):
                 function_of([*lines, line, *no_such_array], more)[0](x.copy("K"))
-        except (AssertionError, ValueError, IndexError, TypeError, FloatingPointError, RuntimeWarning):
+        except AssertionError, ValueError, IndexError, TypeError, FloatingPointError, RuntimeWarning:
             continue
         lines, names = [*lines, line], more
     return *function_of(lines, names), x

@@ -1,7 +1,5 @@
 """The four ways to check code as it is written."""
 
-from __future__ import annotations
-
 import ast
 import linecache
 import math
@@ -205,7 +203,7 @@ def _checked_names(params: Sequence[str] | None) -> Sequence[str] | None:
 def _checked_expression(name: str, text: object) -> str:
     try:
         return ast.unparse(ast.parse(text.strip(), mode="eval"))  # type: ignore[attr-defined]
-    except (SyntaxError, AttributeError):
+    except SyntaxError, AttributeError:
         raise ValueError(
             f"{name} must be text that holds an expression in the script's variables, not {text!r}."
         ) from None

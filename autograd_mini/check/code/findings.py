@@ -1,7 +1,5 @@
 """What is said where there is no repair: of a crash, of a common factor, and of what the numbers show."""
 
-from __future__ import annotations
-
 import traceback
 from collections.abc import Iterator
 

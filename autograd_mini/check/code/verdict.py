@@ -1,13 +1,12 @@
 """From checked code to a report: run it, judge it, look for a repair, and say what was found."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
+lazy from tqdm import tqdm
 
 from ..report import CANNOT_TELL, Finding, Report, Row, listed, place
 from .findings import cannot_tell, crashed, factor_finding, is_the_users, symptoms
@@ -210,7 +209,6 @@ class Examiner:
     @contextmanager
     def _progress(self, seconds: float) -> Iterator[Callable[[int], None]]:
         """One line, which appears after a second and goes away at the end."""
-        from tqdm import tqdm
 
         line = f"Looking for a repair: {{n}} edits tried, {{elapsed_s:.0f}} of {seconds:g} s. Ctrl-C stops the search."
         with tqdm(file=self._terminal, bar_format=line, delay=1, leave=False, miniters=0, mininterval=1) as bar:

@@ -1,7 +1,5 @@
 """Keep a convolution whole in the program, so that one kernel can do it without copying the windows out."""
 
-from __future__ import annotations
-
 import functools
 from contextvars import ContextVar
 from typing import Any

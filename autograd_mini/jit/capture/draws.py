@@ -1,7 +1,5 @@
 """NumPy's random generators in a program. Each draw is a step, which calls the real generator."""
 
-from __future__ import annotations
-
 import functools
 import pickle
 import random

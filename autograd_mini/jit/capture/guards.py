@@ -1,7 +1,5 @@
 """The Python code that checks, on each call, that what a function read is still as it was."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

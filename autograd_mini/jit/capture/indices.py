@@ -1,7 +1,5 @@
 """Indexing in a program. Slices are views; any mix of index arrays comes down to taking rows of a matrix."""
 
-from __future__ import annotations
-
 import math
 import operator
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Watch an object's attributes: each when code that names it starts, or all when a library is handed the object."""
 
-from __future__ import annotations
-
 import functools
 import keyword
 import types

@@ -1,7 +1,5 @@
 """NumPy's functions as nodes of a program. One that has no entry here becomes a call to NumPy."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import math

@@ -4,8 +4,6 @@ An object of a Python class has nothing but its attributes. One with a part in C
 other gets a stand-in that raises when it is used.
 """
 
-from __future__ import annotations
-
 import contextvars
 import enum
 import functools

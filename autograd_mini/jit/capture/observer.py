@@ -1,18 +1,14 @@
 """See each function as it starts, while a trace is under way."""
 
-from __future__ import annotations
-
 import importlib._bootstrap
 import random
 import sys
 import threading
 from collections.abc import Callable
 from types import CodeType, FrameType
-from typing import Any, TypeVar
+from typing import Any
 
 from ..errors import JitError, here
-
-R = TypeVar("R")
 
 IMPORT = importlib._bootstrap._find_and_load.__code__  # type: ignore[attr-defined]
 FRESH = "Random numbers from a new generator would be the same on every call. Make the generator once, outside."
@@ -31,10 +27,10 @@ class Observer:
         self.quiet: dict[int, CodeType] = {}
         self.has_imported = False  # The code of an import is not reported, since it runs only once.
 
-    def run(self, function: Callable[[], R]) -> R:
+    def run[R](self, function: Callable[[], R]) -> R:
         return sys.call_tracing(self._run, (function,))  # type: ignore[no-any-return]  # Also at a debugger's prompt.
 
-    def _run(self, function: Callable[[], R]) -> R:
+    def _run[R](self, function: Callable[[], R]) -> R:
         quiet, before, modules = self.quiet, sys.getprofile(), len(sys.modules)
 
         def hook(frame: FrameType, event: str, arg: object) -> None:

@@ -1,7 +1,5 @@
 """What a trace puts in place of an object, to learn how the function uses it."""
 
-from __future__ import annotations
-
 import operator
 import threading
 import types

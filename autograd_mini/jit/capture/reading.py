@@ -1,7 +1,5 @@
 """Whose a piece of code is, and what it can look up."""
 
-from __future__ import annotations
-
 import dis
 import enum
 import functools

@@ -1,7 +1,5 @@
 """Trace a call, and say what it takes, what it gives and what it changes."""
 
-from __future__ import annotations
-
 import contextvars
 import dis
 import functools

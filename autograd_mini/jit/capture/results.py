@@ -3,8 +3,6 @@
 If the plain function's result would be on the tape, the trace goes on, into a backward pass from that result.
 """
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple

@@ -5,8 +5,6 @@ before its first instruction, we watch those of its globals, and those attribute
 An object that is handed to a library is watched whole.
 """
 
-from __future__ import annotations
-
 import builtins
 import functools
 import importlib.util

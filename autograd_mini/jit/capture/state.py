@@ -1,7 +1,5 @@
 """Reading, comparing and restoring the Python state that a compiled function can see."""
 
-from __future__ import annotations
-
 import contextvars
 import functools
 import io
@@ -67,7 +65,7 @@ def is_data(x: object) -> bool:
         return False
     try:
         numeric(x)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
     return True
 
@@ -112,7 +110,7 @@ def set_item(x: Any, key: object, new: object) -> None:
 def attribute(x: object, key: str) -> Any:
     try:
         return object.__getattribute__(x, key)
-    except (AttributeError, ValueError):  # An empty cell raises the second.
+    except AttributeError, ValueError:  # An empty cell raises the second.
         return MISSING
 
 

@@ -4,8 +4,6 @@ Every tensor from outside is replaced by a stand-in, so tracing changes nothing.
 stand-ins' `.data` and `.grad` is then what the compiled function must do to the real ones.
 """
 
-from __future__ import annotations
-
 import contextlib
 import sys
 from collections.abc import Callable, Iterable, Iterator

@@ -4,8 +4,6 @@ It also carries the numbers of the call being traced. So NumPy itself works out 
 and raises its own errors.
 """
 
-from __future__ import annotations
-
 import operator
 import sys
 from collections.abc import Callable, Iterator

@@ -5,8 +5,6 @@ deals with numbers, arrays and containers, and `objects.py` with other objects. 
 and variables, which are followed only as code that names them runs.
 """
 
-from __future__ import annotations
-
 import copy
 import enum
 import functools
@@ -18,7 +16,7 @@ import types
 from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,7 +35,7 @@ from .trace import Trace
 from .tracer import Data, Tracer
 
 # How to put a stand-in where an object was found, or None if that cannot be done.
-Put: TypeAlias = Callable[[Any], None] | None
+type Put = Callable[[Any], None] | None
 
 LONG = 256  # Items from which a container is guarded only as far as it is read.
 

@@ -1,7 +1,5 @@
 """Where values live, and the steps that read and write them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple

@@ -5,8 +5,6 @@ window, and sample. They differ only in which of the image x, the kernel W and t
 ops, the samples are last in memory, and so they fill the vectors.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

@@ -4,8 +4,6 @@ A value is written straight to its destination where that is safe. For a paramet
 check and the last read of its old value. Otherwise it waits in the arena, and is copied at the very end.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ..program import Node

@@ -13,8 +13,6 @@ The caller offers each seat a share, and does its own. Then it takes back any of
 waits for a worker that has not begun, and any number of workers gives the same result.
 """
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import platform
@@ -39,7 +37,7 @@ STEP, SEAT = "{ptr, ptr, i64, i64}", "{i64, ptr, ptr, i64, i64, i64}"
 JOB, COPY = "{ptr, ptr, i64, ptr, ptr, ptr, ptr, ptr}", "{ptr, ptr, i64, i64, i64}"
 
 
-def _fields(record: str, at: str, names: str) -> str:
+def _unpacked(record: str, at: str, names: str) -> str:
     """Instructions that read a record into variables."""
     whole = f"%{names.split()[-1]}.record"
     lines = [f"%{name} = extractvalue {record} {whole}, {i}" for i, name in enumerate(names.split())]
@@ -85,7 +83,7 @@ entry:
   %ours = extractvalue {{i64, i1}} %swap, 1
   br i1 %ours, label %work, label %exit
 work:
-  {_fields(SEAT, "%seat", "state kernel pointers first last cycles")}
+  {_unpacked(SEAT, "%seat", "state kernel pointers first last cycles")}
   %status = call i32 %kernel(ptr %pointers, i64 %first, i64 %last, ptr %scratch)
   %fine = icmp eq i32 %status, 0
   %done = select i1 %fine, i64 {FREE}, i64 {FAILED}
@@ -97,7 +95,7 @@ exit:
 
 define internal i32 @share(ptr %step, ptr %team, ptr %scratch) nounwind {{
 entry:
-  {_fields(STEP, "%step", "kernel pointers parts cycles")}
+  {_unpacked(STEP, "%step", "kernel pointers parts cycles")}
   %awake.at = getelementptr i64, ptr %team, i64 {AWAKE}
   %awake = load atomic i64, ptr %awake.at monotonic, align 8
   %workers = call i64 @llvm.ctpop.i64(i64 %awake)
@@ -212,7 +210,7 @@ test:
   %done = icmp eq ptr %at, %end
   br i1 %done, label %exit, label %body
 body:
-  {_fields(COPY, "%at", "to from bytes to.step from.step")}
+  {_unpacked(COPY, "%at", "to from bytes to.step from.step")}
   %to.offset = mul i64 %to.step, %turn
   %from.offset = mul i64 %from.step, %turn
   %to.now = getelementptr i8, ptr %to, i64 %to.offset
@@ -227,7 +225,7 @@ exit:
 ; Gives the repeats that it did not finish, plus 2³² times the number of the step that failed.
 define internal i64 @steps(ptr %job, i1 %has.team) nounwind {{
 entry:
-  {_fields(JOB, "%job", "first end repeats before after after.end team scratch")}
+  {_unpacked(JOB, "%job", "first end repeats before after after.end team scratch")}
   br label %repeat
 repeat:
   %turn = phi i64 [0, %entry], [%turn.next, %finish]
@@ -238,7 +236,7 @@ test:
   %done = icmp eq ptr %at, %end
   br i1 %done, label %finish, label %step
 step:
-  {_fields(STEP, "%at", "kernel pointers parts")}
+  {_unpacked(STEP, "%at", "kernel pointers parts")}
   %divides = icmp ugt i64 %parts, 1
   %sharing = and i1 %divides, %has.team
   br i1 %sharing, label %together, label %alone
@@ -273,7 +271,7 @@ fail:
 ; One job at a time has the team. Any other runs alone.
 define i64 @run(ptr %job) nounwind {{
 entry:
-  {_fields(JOB, "%job", "first end repeats before after after.end team")}
+  {_unpacked(JOB, "%job", "first end repeats before after after.end team")}
   %wants.team = icmp ne ptr %team, null
   br i1 %wants.team, label %ask, label %alone
 ask:

@@ -1,7 +1,5 @@
 """Group the nodes of a program, so that a run of elementwise operations makes one pass over memory."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Container
 from typing import Any

@@ -1,7 +1,5 @@
 """Find the places where a value is wanted in the end, so that it can be written there and not copied."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The nodes that have no kernel, as functions for NumPy."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any

@@ -4,8 +4,6 @@ The 32 × 10 logits of a batch fill 10 of 16 lanes by rows, and every softmax th
 columns they fill all 16, and the softmax works lane by lane. Costs here are rough counts of instructions.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Turn kernels into machine code, with llvmlite."""
 
-from __future__ import annotations
-
 import functools
 import warnings
 from collections.abc import Iterable
@@ -20,7 +18,7 @@ class Engine:
         machine = binding.Target.from_triple(triple).create_target_machine(
             cpu=binding.get_host_cpu_name(), features=_host()[1], opt=2 * optimise, jit=True
         )
-        context = _new_context()  # The global one would keep every constant for ever.
+        context = binding.create_context()  # The global one would keep every constant for ever.
         module = binding.parse_assembly(text, context)
         module.triple = triple
         module.verify()
@@ -54,23 +52,9 @@ _compiled: WeakValueDictionary[tuple[type, Kernel, Target], Code] = WeakValueDic
 def llvm() -> Any:
     from llvmlite import binding
 
-    if _is_llvm_15(binding):
-        binding.initialize()
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     return binding
-
-
-def _is_llvm_15(binding: Any) -> bool:
-    """Whether this is llvmlite 0.44, which numba 0.61 needs."""
-    return bool(binding.llvm_version_info[0] == 15)
-
-
-def _new_context() -> Any:
-    binding = llvm()
-    if _is_llvm_15(binding):  # Our IR has opaque pointers. The public switch for them would be numba's too.
-        return binding.ContextRef(binding.ffi.lib.LLVMPY_ContextCreate(True))
-    return binding.create_context()
 
 
 @functools.cache

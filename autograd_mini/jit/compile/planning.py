@@ -1,7 +1,5 @@
 """Turn groups of nodes into steps: pick a kernel or NumPy for each, and a place for every value."""
 
-from __future__ import annotations
-
 import sys
 from collections import Counter
 from collections.abc import Collection

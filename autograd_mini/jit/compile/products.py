@@ -1,7 +1,5 @@
 """Plan a matrix product: which way round to compute it, and what to copy first."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import NamedTuple

@@ -4,8 +4,6 @@ Each value gets a register in one big array. Operations are sorted by their dept
 those of one kind run together, in a tight loop over a table of operands.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections import Counter, defaultdict
 from typing import Any, Protocol

@@ -1,7 +1,5 @@
 """Rewrite a program so that more of it can be fused. Every value stays what it was, up to the order of a sum."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Container, Iterable
 
@@ -55,7 +53,7 @@ class Simplifier:
         if len(shape) < 3 or (node.op in NOT_ELEMENTWISE and not is_reduction):
             return None
         stack, rows, program = shape[:-1], math.prod(shape[:-1]), self.program
-        matrices = [x for x in args if x.op == "reshape" and x.args[0].shape == (rows, x.shape[-1])]
+        matrices = [x for x in args if x.op == "reshape" and x.args[0].shape == (rows, *x.shape[-1:])]
         if not matrices and not (is_reduction and args[0].op == "assemble"):
             return None
         if not all(x.shape[:-1] == stack or math.prod(x.shape[:-1]) == 1 for x in args):

@@ -1,7 +1,5 @@
 """The growing list of a program's steps, and the plainest of them: loops and copies."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable

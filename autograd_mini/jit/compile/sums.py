@@ -4,8 +4,6 @@ A weight that serves at every step of a sequence has the gradient Σₜ δₜᵀ
 another, that is one product with a long inner sum, and the gradient is written once. Its bias goes the same way.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import Any
 

@@ -1,16 +1,14 @@
 """A device, as the Array API shows it."""
 
-from __future__ import annotations
-
 import contextlib
 import importlib
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Array: TypeAlias = Any  # of any library
-Launch: TypeAlias = Callable[[int, list[Array]], None]  # It takes a number of blocks, and the kernel's arguments.
+type Array = Any  # of any library
+type Launch = Callable[[int, list[Array]], None]  # It takes a number of blocks, and the kernel's arguments.
 
 HOST_MEMORY = (1, 3, 11)  # DLPack's numbers for ordinary memory, and for memory that CUDA or ROCm has pinned
 
@@ -57,7 +55,7 @@ class Device:
             return bool(
                 self.xp.zeros(1, dtype=getattr(self.xp, dtype), device=self.place).dtype == getattr(self.xp, dtype)
             )
-        except (TypeError, ValueError, RuntimeError):
+        except TypeError, ValueError, RuntimeError:
             return False
 
     def holds(self, x: Array) -> bool:

@@ -1,7 +1,5 @@
 """Fit a program for a device, which goes on after a check has failed, and is asked about it only later."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from ..program import BOOL, Node, Program

@@ -1,7 +1,5 @@
 """A program made ready for a device: a list of calls, none of which waits for a result."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

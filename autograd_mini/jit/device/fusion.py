@@ -1,7 +1,5 @@
 """Group elementwise nodes, so that each group is one kernel and one pass over memory."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 from ..program import Node

@@ -1,7 +1,5 @@
 """CUDA C for a group of elementwise nodes of one size. Each thread works out one element of each."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What PyTorch and CuPy offer beyond the Array API. Neither is imported here: the data shows that it is loaded."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import importlib
@@ -115,7 +113,7 @@ def _cuda_bindings() -> Any:
     try:
         nvrtc, driver = (importlib.import_module(f"cuda.bindings.{name}") for name in ("nvrtc", "driver"))
         nvrtc.nvrtcVersion()  # The library itself is looked for only now.
-    except (ImportError, RuntimeError):
+    except ImportError, RuntimeError:
         return None
     return nvrtc, driver
 

@@ -1,7 +1,5 @@
 """Call a function on batch after batch of a device's rows, without waiting for the device after each."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

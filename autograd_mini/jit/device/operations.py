@@ -1,7 +1,5 @@
 """Each node of a program as a call to the Array API."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

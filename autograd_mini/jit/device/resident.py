@@ -1,7 +1,5 @@
 """Tensors that stay on a device for many steps, and come back only when someone on the host may look."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

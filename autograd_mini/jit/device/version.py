@@ -1,7 +1,5 @@
 """One trace of a function of some rows, with its guards and its program on the device."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Point a program at the memory of the tensors that a call has found."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Steps made ready to run: one arena for the values, and a table of pointers for the kernels."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import weakref

@@ -1,7 +1,5 @@
 """Whether arrays share memory, in a time that grows no faster than their number."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from numpy.lib.array_utils import byte_bounds

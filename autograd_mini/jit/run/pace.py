@@ -3,8 +3,6 @@
 That depends on how far apart the cores are, and in a virtual machine it changes. The results are the same both ways.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from time import perf_counter
 

@@ -1,7 +1,5 @@
 """A compiled function as an op on the caller's tape, with a compiled backward pass."""
 
-from __future__ import annotations
-
 import threading
 from typing import Any, NoReturn
 

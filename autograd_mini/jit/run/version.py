@@ -1,7 +1,5 @@
 """One compiled version of a function: generated Python that checks the guards, runs the program and hands back."""
 
-from __future__ import annotations
-
 import sys
 import threading
 from collections import Counter

@@ -1,7 +1,5 @@
 """The threads that take shares of large kernels. They sleep when idle, and stand back on a crowded machine."""
 
-from __future__ import annotations
-
 import atexit
 import contextlib
 import ctypes

@@ -1,7 +1,5 @@
 """Joining, splitting, repeating and padding, all made of `concatenate`, `reshape` and indexing."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Adding, dropping and moving axes. As in NumPy, each result is a view."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -37,7 +35,7 @@ def squeeze(x: Value, axis: int | tuple[int, ...] | None = None) -> Value:
 def expand_dims(x: Value, axis: int | Sequence[int]) -> Value:
     """Insert axes of length 1."""
     x = asarray(x)
-    return reshape(x, np.expand_dims(_hollow(x), axis).shape)
+    return reshape(x, np.expand_dims(_hollow(x), axis).shape)  # type: ignore[arg-type]
 
 
 def _hollow(x: Value) -> Any:

@@ -1,7 +1,5 @@
 """The decompositions, with NumPy's arguments and results. Each takes a matrix or a stack of them."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Elementwise functions that need no rule of their own."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Evenly spaced points, and slopes and running totals of values on a grid."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Products and powers of matrices, all by `matmul`."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import operator
@@ -54,4 +52,4 @@ def matrix_power(a: Value, n: int) -> Value:
     if n == 1:
         return a
     half = matrix_power(a, n // 2)
-    return half @ half @ a if n % 2 else half @ half
+    return half @ half @ a if n % 2 else half @ half  # type: ignore[no-any-return]

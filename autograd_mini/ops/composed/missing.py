@@ -1,7 +1,5 @@
 """Reductions that skip NaN. A skipped element gets gradient 0."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -55,7 +53,8 @@ def _extreme(best: Any, worst: float) -> Any:
         result: Value = best(filled(x, present, worst), axis, keepdims=keepdims, initial=initial, where=where)
         if initial is not None:
             return result
-        return selection.where(present.any(axis=axis, keepdims=keepdims), result, np.nan)
+        any_present = present.any(axis=axis, keepdims=keepdims)  # type: ignore[call-overload]
+        return selection.where(any_present, result, np.nan)
 
     return reduce
 
@@ -72,7 +71,8 @@ def _spread(spread: Any) -> Any:
     ) -> Value:
         present = _present(x, where)
         result: Value = spread(x, axis, ddof=ddof, keepdims=keepdims, where=present, correction=correction)
-        return selection.where(present.sum(axis=axis, keepdims=keepdims) > (correction or ddof), result, np.nan)
+        count = present.sum(axis=axis, keepdims=keepdims)  # type: ignore[call-overload]
+        return selection.where(count > (correction or ddof), result, np.nan)
 
     return reduce
 

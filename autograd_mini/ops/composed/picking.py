@@ -1,7 +1,5 @@
 """Taking, reversing and sorting elements, all by indexing."""
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 import numpy as np

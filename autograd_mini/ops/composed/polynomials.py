@@ -1,7 +1,5 @@
 """Polynomials. As in NumPy's `polyval`, the coefficient of the highest power comes first."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ...core import Value

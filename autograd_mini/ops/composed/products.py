@@ -1,7 +1,5 @@
 """`einsum` and its special cases, all lowered to `matmul`, and the diagonals and triangles of matrices."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import string
@@ -19,8 +17,8 @@ from ..primitives.indexing import getitem, scatter_add
 from ..primitives.linalg import matmul
 from ..primitives.selection import where
 from ..primitives.shapes import asarray, reshape, stack, transpose
-from ..registry import T, binary, differentiable, implements
-from ..values import Data
+from ..registry import binary, differentiable, implements
+from ..values import Data, Variable
 from .assembly import pad, read_only, sliding_window_view
 from .axes import moveaxis
 
@@ -97,9 +95,9 @@ def _contract(a: Factor, b: Factor, needed: Labels, sizes: dict[Hashable, int]) 
 
 
 @overload
-def einsum(subscripts: str, x: T, /, *operands: Data, optimize: object = True) -> T: ...
+def einsum[T: Variable](subscripts: str, x: T, /, *operands: Data, optimize: object = True) -> T: ...
 @overload
-def einsum(subscripts: str, x: Data, y: T, /, *operands: Data, optimize: object = True) -> T: ...
+def einsum[T: Variable](subscripts: str, x: Data, y: T, /, *operands: Data, optimize: object = True) -> T: ...
 @overload
 def einsum(subscripts: str, /, *operands: Data, optimize: object = True) -> Value: ...
 def einsum(subscripts: str, /, *operands: Any, optimize: object = True) -> Any:

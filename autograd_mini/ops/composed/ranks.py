@@ -1,7 +1,5 @@
 """Quantiles and partitions. NumPy says which ranks are wanted, and we read them from the sorted elements."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Averages, differences and interpolation."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -162,7 +160,7 @@ def trapezoid(y: Value, x: Value | None = None, dx: Value | float = 1.0, axis: i
     if x is not None:
         x = real(asarray(x))
         dx = diff(x if x.ndim == 1 else moveaxis(x, axis, -1))
-    return reductions.sum(dx * (y[..., 1:] + y[..., :-1]) / 2, -1)  # type: ignore[no-any-return]
+    return reductions.sum(dx * (y[..., 1:] + y[..., :-1]) / 2, -1)
 
 
 @implements(np.interp)

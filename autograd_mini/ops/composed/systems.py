@@ -1,7 +1,5 @@
 """Linear systems that are triangular or have no exact solution, and how well a system is conditioned."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Activation functions."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable
@@ -30,20 +28,20 @@ def _sigmoid(x: Value) -> Value:
 
 def _softplus(x: Value) -> Value:
     """log(1 + eˣ), accurate for any x."""
-    return np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(real(x))))
+    return np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(real(x))))  # type: ignore[no-any-return]
 
 
 def _relu(x: Value) -> Value:
     """max(x, 0), with slope 0 at 0."""
     # A ufunc takes ten times as long on a scalar.
-    if type(x) is np.float64:  # type: ignore[comparison-overlap]
+    if type(x) is np.float64:
         return np.float64(0) if x <= 0 else x
     return np.maximum(x, 0.0)
 
 
 def _silu(x: Value) -> Value:
     """x σ(x), also called swish."""
-    return np.maximum(x, -1000.0) * _sigmoid(x)  # σ(−1000) is 0, and −∞ × 0 would be NaN
+    return np.maximum(x, -1000.0) * _sigmoid(x)  # type: ignore[no-any-return]  # σ(−1000) is 0, and −∞ × 0 would be NaN
 
 
 def _silu_rule(g: Value, out: Value, x: Value) -> Value:
@@ -60,7 +58,7 @@ def _log_of_sigmoid_rule(g: Value, u: Value, complement: bool) -> Value:
 
 
 def _bends_at_zero(x: Value, **options: float) -> Value:
-    return x == 0  # type: ignore[no-any-return]
+    return x == 0
 
 
 sigmoid: Primitive = _activation(
@@ -175,7 +173,7 @@ def _normal_cdf_forward(x: Value) -> Value:
 
 
 def _normal_pdf(x: Value) -> Value:
-    return np.exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
+    return np.exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))  # type: ignore[no-any-return]
 
 
 def _gate_of_gelu(out: Value, x: Value) -> Value:
@@ -187,7 +185,7 @@ def _gate_of_gelu(out: Value, x: Value) -> Value:
 
 def _tanh_gate(x: Value) -> Value:
     """½ (1 + tanh(√(2/π) (x + 0.044715 x³))), written as a sigmoid."""
-    return sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x))
+    return sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x))  # type: ignore[no-any-return]
 
 
 def _tanh_gelu_rule(g: Value, out: Value, x: Value) -> Value:

@@ -1,7 +1,5 @@
 """Arithmetic and powers. A rule is g times the textbook derivative."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -73,7 +71,7 @@ def _power_base(g: Value, out: Value, x: Value, y: Value) -> Value:
     if isinstance(y, int | float):
         return g * (y * x) if y == 2 else g * (y * _power(x, y - 1 if y else 0))
     # x⁰ is flat, also at 0, where the formula would give 0 × ∞.
-    return g * (y * where((x == 0) & (y == 0), 1.0, x) ** (y - 1.0))
+    return g * (y * where((x == 0) & (y == 0), 1.0, x) ** (y - 1.0))  # type: ignore[no-any-return]
 
 
 def _power_exponent(g: Value, out: Value, x: Value, y: Value) -> Value:

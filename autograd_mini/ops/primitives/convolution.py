@@ -8,8 +8,6 @@ With δ = ∂E/∂u, the backward pass is two more convolutions:
 there are derivatives of any order. Their options are `stride`, `padding`, `dilation` and `groups`, as in PyTorch.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -51,7 +49,7 @@ def _match(x: Value, g: Value, size: list[int], groups: int = 1, **options: Any)
     """x ⋆ δ, summed over the samples, for a kernel of this size."""
     windows, outputs = windows_of(x.shape[2:], tuple(size), **options), g.shape[1]
     w = _patches(x, windows, groups) @ _by_group(samples_last(g), groups, outputs).transpose(0, 2, 1)
-    return w.transpose(0, 2, 1).reshape(outputs, w.shape[1] // math.prod(size), *size)
+    return w.transpose(0, 2, 1).reshape(outputs, w.shape[1] // math.prod(size), *size)  # type: ignore[no-any-return]
 
 
 def _input_rule(g: Value, out: Value, x: Value, w: Value, b: Value | None = None, **options: Any) -> Value:

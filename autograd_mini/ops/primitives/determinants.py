@@ -4,8 +4,6 @@ The textbook's ∂det/∂a = det(a) a⁻ᵀ multiplies a tiny number by a huge o
 the difference of two huge ones. The singular values give both without any division.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from ...core import Value
@@ -34,7 +32,7 @@ def _cofactors_forward(a: Value, *directions: Value) -> Value:
     else:
         inner = eye * _without_one(s)[..., None]
     sign = np.sign(np.linalg.det(u) * np.linalg.det(vt))[..., None, None]
-    return np.where(is_finite, sign * (u @ inner @ vt), np.nan)
+    return np.where(is_finite, sign * (u @ inner @ vt), np.nan)  # type: ignore[no-any-return]
 
 
 def _without_one(s: Value) -> Value:

@@ -1,7 +1,5 @@
 """Triangular systems, the QR decomposition and the pseudo-inverse."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,9 +1,7 @@
 """Reading and writing by index. The derivative of reading is adding into the places that were read."""
 
-from __future__ import annotations
-
 import math
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -14,7 +12,7 @@ from ..values import Abstract, Data, Variable, Window, holds_tensors, possibly
 from .selection import where
 from .shapes import asarray, astype, broadcast_to, reshape
 
-Index: TypeAlias = tuple[Any, ...]
+type Index = tuple[Any, ...]
 _ARRAYS = (np.ndarray, Abstract)
 _SIMPLE = frozenset({int, slice})
 

@@ -1,7 +1,5 @@
 """Products of matrices, and what `np.linalg` does with them."""
 
-from __future__ import annotations
-
 import math
 import operator
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -24,15 +22,15 @@ def swapped(x: Value) -> Value:
 def _matmul_left(g: Value, out: Value, a: Value, b: Value) -> Value:
     if b.ndim == 1:
         return g[..., None] * b if g.ndim else g * b
-    return (b @ g[..., None])[..., 0] if a.ndim == 1 else g @ swapped(b)
+    return (b @ g[..., None])[..., 0] if a.ndim == 1 else g @ swapped(b)  # type: ignore[no-any-return]
 
 
 def _matmul_right(g: Value, out: Value, a: Value, b: Value) -> Value:
     if a.ndim == 1:
         return a[:, None] * g[..., None, :] if g.ndim else g * a
     if b.ndim == 1:
-        return as_rows(g[..., None])[:, 0] @ as_rows(a)
-    return as_rows(a).T @ as_rows(g) if b.ndim == 2 else swapped(a) @ g
+        return as_rows(g[..., None])[:, 0] @ as_rows(a)  # type: ignore[no-any-return]
+    return as_rows(a).T @ as_rows(g) if b.ndim == 2 else swapped(a) @ g  # type: ignore[no-any-return]
 
 
 def as_rows(x: Value) -> Value:
@@ -61,7 +59,7 @@ def _rows_times(x: Value, matrix: Value) -> Value:
     """x @ matrix. NumPy would make one small product for each matrix of a stack, which takes three times as long."""
     if type(x) is np.ndarray and x.ndim > 2 and matrix.ndim == 2 and type(matrix) is np.ndarray:
         return as_rows(x).dot(matrix).reshape(*x.shape[:-1], matrix.shape[1])  # type: ignore[no-any-return]
-    return x @ matrix
+    return x @ matrix  # type: ignore[no-any-return]
 
 
 def _linear_forward(x: Value, w: Value, b: Value | None = None) -> Value:

@@ -1,7 +1,5 @@
 """Exponentials and logarithms. The log of a sigmoid or a softmax goes back to the logits: see probabilities.py."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 
@@ -34,7 +32,7 @@ def _logarithm(
 
     def exact_rule(g: Value, out: Value, x: Value, exact: object) -> Value:
         slope = np.exp(-kind.divisor * out) / kind.divisor  # 1 / x, also where x has been rounded to 0
-        return g * where((g == 0) & (slope == np.inf), 0.0, slope)
+        return g * where((g == 0) & (slope == np.inf), 0.0, slope)  # type: ignore[no-any-return]
 
     def formula(g: Value, out: Value, x: Value, exact: object) -> Value:
         """The usual rule, unless x has too few digits left for it."""

@@ -1,7 +1,5 @@
 """Sums of exponentials, computed so that none overflows: the softmax and its kin."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ...core import Value
@@ -35,7 +33,7 @@ def _log_softmax_forward(x: Value, axis: Axis) -> Value:
 
 def _logsumexp_forward(x: Value, axis: Axis, keepdims: bool) -> Value:
     x = real(x)
-    top = x.max(axis=axis, keepdims=keepdims)
+    top = x.max(axis=axis, keepdims=keepdims)  # type: ignore[call-overload]
     shift = where(np.isfinite(top), top, 0.0)
     total = np.exp(x - kept(shift, x, axis)).sum(axis=axis, keepdims=keepdims)
     # Where every x is −∞, so is `top`.

@@ -1,7 +1,5 @@
 """Lengths of vectors and matrices. None overflows on the way to a result that fits."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -21,8 +19,8 @@ def length(x: Value, axis: Axis, keepdims: bool, p: float = 2) -> Value:
     """(Σ |x|ᵖ)^(1/p), with the elements first divided by the largest if their powers might not fit."""
     size = np.abs(real(x))
     if not size.size:
-        return size.sum(axis=axis, keepdims=keepdims)  # type: ignore[no-any-return]
-    top = size.max(axis=axis, keepdims=keepdims)
+        return size.sum(axis=axis, keepdims=keepdims)  # type: ignore[call-overload, no-any-return]
+    top = size.max(axis=axis, keepdims=keepdims)  # type: ignore[call-overload]
     harmless = ((top > 1e-9) & (top < 1e9)) if p == 2 else False
     scale = where(harmless | (top == 0) | ~np.isfinite(top), 1.0, top)
     total = ((size / kept(scale, x, axis)) ** p).sum(axis=axis, keepdims=keepdims)
@@ -79,7 +77,7 @@ def norm(x: Value, ord: float | str | None = None, axis: Axis = None, keepdims: 
 @implements(np.linalg.vector_norm)
 def _vector_norm(x: Value, *, axis: Axis = None, keepdims: bool = False, ord: Any = 2) -> Value:
     if ord == 0:
-        return (x != 0).astype(real(x).dtype).sum(axis=axis, keepdims=keepdims)  # type: ignore[no-any-return]
+        return (x != 0).astype(real(x).dtype).sum(axis=axis, keepdims=keepdims)  # type: ignore[call-overload, no-any-return]
     if ord in (1, np.inf, -np.inf):
         reduce: Any = {1: reductions.sum, np.inf: reductions.max, -np.inf: reductions.min}[ord]
         return reduce(arithmetic.abs(real(x)), axis, keepdims=keepdims)  # type: ignore[no-any-return]

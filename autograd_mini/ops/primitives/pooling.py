@@ -4,8 +4,6 @@ Backwards, max pooling sends δ to the pixel that won, and average pooling sprea
 steps are ops too, so there are derivatives of any order. The options are those of `windows_of`.
 """
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 
@@ -28,7 +26,8 @@ def _candidates(x: Value, windows: Windows) -> list[Value]:
 def _winners(x: Value, top: Value, windows: Windows) -> list[Value]:
     """For each tap, the windows in which it has the maximum, `top`. Of equals the first wins, as in PyTorch."""
     top, is_image = samples_last(top), windows.is_image()
-    has_nan, undecided = possibly(np.isnan(top)), np.True_
+    has_nan = possibly(np.isnan(top))
+    undecided: Any = np.True_
     winners: list[Value] = []
     for tap, seen in zip(windows.taps, _candidates(x, windows)):
         wins = (seen == top) | np.isnan(seen) if has_nan else seen == top

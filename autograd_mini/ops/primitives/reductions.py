@@ -1,7 +1,5 @@
 """Ops that reduce along axes."""
 
-from __future__ import annotations
-
 import functools
 import math
 from typing import Any
@@ -60,7 +58,7 @@ def _to_the_winners(g: Value, out: Value, x: Value, axis: Axis, keepdims: bool) 
 
 
 def _tied(best: Value, axis: Axis) -> Value:
-    return best & (best.sum(axis=axis, keepdims=True) > 1)  # type: ignore[no-any-return]
+    return best & (best.sum(axis=axis, keepdims=True) > 1)
 
 
 def _others(x: Value) -> Value:
@@ -80,7 +78,7 @@ def _prod_rule(g: Value, out: Value, x: Value, axis: Axis, keepdims: bool) -> Va
     order = [*(i for i in range(x.ndim) if i not in axes), *axes]
     moved = np.transpose(x, order)
     lines = moved.reshape((*moved.shape[: x.ndim - len(axes)], count(x, axis)))
-    return kept(g, x, axis) * np.transpose(_others(lines).reshape(moved.shape), np.argsort(order).tolist())  # type: ignore[no-any-return]
+    return kept(g, x, axis) * np.transpose(_others(lines).reshape(moved.shape), np.argsort(order).tolist())
 
 
 def _reversed(x: Value, axis: int) -> Value:
@@ -186,7 +184,7 @@ def mean(x: Value, axis: Axis = None, dtype: Any = None, *, keepdims: bool = Fal
     if where is True:
         return mean_op(as_type(x, dtype), axis=axis, keepdims=keepdims)
     x = real(asarray(as_type(x, dtype)))
-    n = mask_for(x, where).sum(axis=axis, keepdims=keepdims).astype(x.dtype)
+    n = mask_for(x, where).sum(axis=axis, keepdims=keepdims).astype(x.dtype)  # type: ignore[call-overload]
     return sum(x, axis, keepdims=keepdims, where=where) / n  # type: ignore[no-any-return]
 
 

@@ -1,7 +1,5 @@
 """Ops that choose, element by element, between their inputs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast, overload
 
@@ -9,8 +7,8 @@ import numpy as np
 
 from ...core import Value
 from ..definition import Primitive, primitive
-from ..registry import T, differentiable, implements
-from ..values import FLOATS, Condition, Data, is_recorded, possibly, value_of
+from ..registry import differentiable, implements
+from ..values import FLOATS, Condition, Data, Variable, is_recorded, possibly, value_of
 
 if TYPE_CHECKING:
 
@@ -18,9 +16,9 @@ if TYPE_CHECKING:
         """For type checkers: it returns a tensor if either choice is one, whatever the condition is."""
 
         @overload  # type: ignore[override]
-        def __call__(self, condition: Data, a: T, b: Data, /) -> T: ...
+        def __call__[T: Variable](self, condition: Data, a: T, b: Data, /) -> T: ...
         @overload
-        def __call__(self, condition: Data, a: Data, b: T, /) -> T: ...
+        def __call__[T: Variable](self, condition: Data, a: Data, b: T, /) -> T: ...
         @overload
         def __call__(self, condition: Data, a: Data, b: Data, /) -> Value: ...
         def __call__(self, condition: Any, a: Any, b: Any, /) -> Any: ...
@@ -33,7 +31,7 @@ def _where(condition: Condition, a: Value | float, b: Value | float) -> Value:
 
 def unless(blocked: Condition, g: Value) -> Value:
     """0 where `blocked`, even if g is NaN there, and g elsewhere."""
-    if type(g) is np.float64 and type(blocked) is np.bool_:  # type: ignore[comparison-overlap]
+    if type(g) is np.float64 and type(blocked) is np.bool_:
         return np.float64(0) if blocked else g
     if type(g) is np.ndarray is type(blocked) and g.size > 2000 and g.dtype in FLOATS:
         # np.where branches on each element, which takes ten times as long as multiplying their bits by 0 or 1.

@@ -1,7 +1,5 @@
 """Ops that rearrange elements. Each rule puts the gradient back the way the input was."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, cast

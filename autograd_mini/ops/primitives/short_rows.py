@@ -1,7 +1,5 @@
 """Sums and maxima that keep their axis. NumPy starts its loop anew for each row, which is slow for many short ones."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ...core import Value

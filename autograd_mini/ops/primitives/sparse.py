@@ -1,7 +1,5 @@
 """The product of one of SciPy's sparse matrices and a dense array. The sparse one is a constant, and stays sparse."""
 
-from __future__ import annotations
-
 import functools
 import math
 import sys

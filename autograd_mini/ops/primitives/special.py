@@ -1,7 +1,5 @@
 """The ufuncs of `scipy.special`. SciPy gives the values, and is imported when the first one is needed."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 import math
@@ -74,7 +72,7 @@ def _trigamma(x: Value) -> Value:
 
 def _polygamma_forward(n: Any, x: Value) -> Value:
     if not (isinstance(n, int | float) and n > 0 and n % 1 == 0):
-        return _scipy("polygamma")(n, x).astype(np.result_type(n, x, 0.0))[()]
+        return _scipy("polygamma")(n, x).astype(np.result_type(n, x, 0.0))[()]  # type: ignore[no-any-return]
     # SciPy's zeta is several times as slow on a large array.
     if n == 1 and np.size(x) > 500 and (x := np.asarray(x)).dtype.kind == "f" and x.min() > 1e-15:
         return _trigamma(x)
@@ -293,7 +291,7 @@ def _order_one_slope(zero: str, one: str, notation: str, rule: Rule) -> Primitiv
     def forward(x: Value) -> Value:
         is_tiny = np.abs(x) < 1e-18
         ratio = _scipy(one)(x) / np.where(is_tiny, 1.0, x)
-        return _scipy(zero)(x) - np.where(is_tiny, 0.5, ratio)
+        return _scipy(zero)(x) - np.where(is_tiny, 0.5, ratio)  # type: ignore[no-any-return]
 
     return primitive(forward, rule, name=f"{one}_slope", elementwise=True, notation=notation)
 

@@ -4,8 +4,6 @@ Where two values are equal, any rotation of their vectors is as good, so those v
 have a kink there, as `max` has at a tie, and they share the gradient equally in the same way.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
@@ -96,7 +94,7 @@ def through_spare(g: Value, basis: Value, k: int) -> Value:
     if basis.shape[-1] == k + 1:
         return g[..., :k] - basis[..., k:] @ (swapped(g[..., k:]) @ basis[..., :k])  # type: ignore[no-any-return]
     # Several spare columns have gradient 0, or the NaN of a refusal, which must be passed on.
-    return g[..., :k] + g[..., k:].sum((-2, -1), keepdims=True)  # type: ignore[no-any-return]
+    return g[..., :k] + g[..., k:].sum((-2, -1), keepdims=True)
 
 
 def _svd_rule(gs: Sequence[Value], outs: Sequence[Value], a: Value, full: bool, vectors: bool) -> Value:

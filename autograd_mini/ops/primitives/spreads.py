@@ -1,7 +1,5 @@
 """The variance and the standard deviation."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -21,12 +19,12 @@ def centred(x: Value, axis: Axis) -> Value:
     """x minus its mean. Going by way of the first element makes it exactly 0 where all are equal."""
     x, axes = real(x), axes_of(x, axis)
     x = x - x[tuple(slice(1 if i in axes else None) for i in range(x.ndim))]
-    return x - x.mean(axis=axis, keepdims=True)  # type: ignore[no-any-return]
+    return x - x.mean(axis=axis, keepdims=True)
 
 
 def _var_forward(x: Value, axis: Axis, keepdims: bool, n: float) -> Value:
     gaps = centred(x, axis)
-    return (gaps * gaps).sum(axis=axis, keepdims=keepdims) / n  # type: ignore[no-any-return]
+    return (gaps * gaps).sum(axis=axis, keepdims=keepdims) / n  # type: ignore[call-overload, no-any-return]
 
 
 def _std_rule(g: Value, out: Value, x: Value, axis: Axis, keepdims: bool, n: float) -> Value:
@@ -66,7 +64,7 @@ def _of_chosen(op: Primitive, x: Value, axis: Axis, keepdims: bool, ddof: float,
     chosen = mask_for(x, mask)
     if x.size:  # As in `centred`, equal elements must give exactly 0.
         x = x - np.where(chosen, value_of(x), -np.inf).max(axis=axis, keepdims=True)
-    n = np.maximum(chosen.sum(axis=axis, keepdims=keepdims) - ddof, 0).astype(x.dtype)
+    n = np.maximum(chosen.sum(axis=axis, keepdims=keepdims) - ddof, 0).astype(x.dtype)  # type: ignore[call-overload]
     total = op(filled(x, chosen, mean(x, axis, keepdims=True, where=chosen)), axis=axis, keepdims=keepdims, n=1.0)
     return total / (n if op is _var else np.sqrt(n))  # type: ignore[no-any-return]
 

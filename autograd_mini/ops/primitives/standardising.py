@@ -4,8 +4,6 @@ As one op, its backward pass is ∂E/∂x = (g − mean(g) − x̂ ⊙ mean(g �
 memory as the rules of its six steps do.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from ...core import Shape, Value

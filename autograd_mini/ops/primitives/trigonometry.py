@@ -1,7 +1,5 @@
 """The trigonometric and hyperbolic functions, and their inverses. Angles are in radians."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
@@ -57,7 +55,7 @@ arctanh = ufunc(
 
 def _over_squared_length(top: Value, y: Value, x: Value) -> Value:
     length = np.hypot(y, x)
-    return top / length / length
+    return top / length / length  # type: ignore[no-any-return]
 
 
 arctan2 = ufunc(

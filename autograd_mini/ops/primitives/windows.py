@@ -7,11 +7,9 @@ The work is done with the samples on the last axis. A slice then has long runs i
 are. Results are turned back as views, so the next layer finds them laid out as it wants them.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +17,7 @@ from ...core import Shape, Value
 from .indexing import Index, scatter_add
 
 # One number for all axes of an image, or one for each.
-Lengths: TypeAlias = int | tuple[int, ...]
+type Lengths = int | tuple[int, ...]
 
 
 class Windows(NamedTuple):

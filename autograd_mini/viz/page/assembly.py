@@ -1,7 +1,5 @@
 """Put the page together as one file that needs no network."""
 
-from __future__ import annotations
-
 import html
 import json
 import re

@@ -1,9 +1,6 @@
 """The wrong numbers that a student is likely to get at one step, each with its reason."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
 
 import numpy as np
 
@@ -11,8 +8,8 @@ from ...core import Value
 from ..picture import Picture
 from ..steps import Step, gradient_of
 
-Mistakes: TypeAlias = Iterator[tuple[Value, str]]
-Function: TypeAlias = Callable[[Value], Value]
+type Mistakes = Iterator[tuple[Value, str]]
+type Function = Callable[[Value], Value]
 
 # Functions whose derivative is written with their own result, which makes it easy to put the wrong value in.
 SLOPE_FROM_RESULT: list[tuple[Function, Function]] = [

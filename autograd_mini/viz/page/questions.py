@@ -1,7 +1,5 @@
 """What the quiz asks at a step of the backward pass."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,8 +1,6 @@
 """The frames of the page, and their words."""
 
-from __future__ import annotations
-
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +11,7 @@ from ..picture import Card, Picture
 from ..steps import Step, forward_step, gradient_of, shares_of
 from .questions import MOST_IN_A_LINE, question, symbols
 
-Frame: TypeAlias = dict[str, Any]
+type Frame = dict[str, Any]
 
 
 def frames(picture: Picture, steps: list[Step], summary: str) -> list[Frame]:

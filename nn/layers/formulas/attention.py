@@ -1,7 +1,5 @@
 """The card of multi-head attention: back through V, the softmax and Q Kᵀ."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """The card of an embedding."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The cards of layer and batch normalisation, which differ only in what their means are taken over."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

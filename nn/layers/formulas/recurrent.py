@@ -1,7 +1,5 @@
 """The cards of recurrent layers: one step forward, and δ one step back through time."""
 
-from __future__ import annotations
-
 import re
 from functools import cache, partial
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """A page of sentences and equations, as text, HTML or LaTeX."""
 
-from __future__ import annotations
-
 import os
 import textwrap
 from dataclasses import dataclass

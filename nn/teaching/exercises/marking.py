@@ -1,7 +1,5 @@
 """Mark answers one by one. An answer that follows rightly from an earlier slip keeps its marks."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
@@ -30,7 +28,7 @@ def leeway(step: Step, formula: Formula, values: Values, digits: int, least: flo
         units = np.maximum(last_place(values[key], digits), least)
         for nudge in np.diag(units / 2):
             allowed = allowed + np.abs(formula({**values, key: values[key] + nudge}) - here)
-    return allowed * 1.001
+    return allowed * 1.001  # type: ignore[no-any-return]
 
 
 def is_telling(network: Network, values: Values, digits: int, least: float) -> bool:
@@ -137,7 +135,7 @@ def _read(answers: Mapping[str, Any], steps: list[Step]) -> dict[str, Array | No
         if value is not None and value is not ...:
             try:
                 found[keys[key]] = np.array(value.data if isinstance(value, ag.Tensor) else value, dtype=float)
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 found[keys[key]] = None
     return found
 

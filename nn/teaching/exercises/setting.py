@@ -1,7 +1,5 @@
 """`nn.exercise`: what it accepts, and what its sheet and its solution say."""
 
-from __future__ import annotations
-
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Integral

@@ -1,7 +1,5 @@
 """Draw round numbers for an exercise, again and again, until they make a good one."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Callable, Sequence
 
@@ -62,7 +60,7 @@ def _drawn(network: Network, pick: Pick) -> dict[str, Array] | None:
 def _target(network: Network, pick: Pick) -> Array:
     count = network.sizes[-1]
     if network.loss in (losses.cross_entropy, losses.softmax_cross_entropy):
-        return np.eye(count)[int(pick(range(count), 1)[0])]  # type: ignore[no-any-return]
+        return np.eye(count)[int(pick(range(count), 1)[0])]
     if network.loss is not losses.squared_error or network.output == "sigmoid":
         return pick([0.0, 1.0], count)
     return pick({"tanh": [-1.0, 1.0], "relu": [0.5, 1.0, 2.0]}.get(network.output, [-1.0, -0.5, 0.5, 1.0, 2.0]), count)

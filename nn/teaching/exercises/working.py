@@ -1,7 +1,5 @@
 """The calculation that an exercise asks for, one answer at a time, with the mistakes that can be made at each."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple

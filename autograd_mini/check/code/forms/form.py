@@ -1,7 +1,5 @@
 """What the judge needs from checked code, whatever its form."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -73,7 +71,7 @@ class Form(ABC):
 def scalar(loss: Any) -> float:
     try:
         return float(np.asarray(loss).item())
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         found = f"an array of shape {loss.shape}" if isinstance(loss, np.ndarray) else type(loss).__name__
         raise Misfit(f"The loss must be one number, but it is {found}. Sum it, or take its mean.") from None
 
@@ -82,7 +80,7 @@ def as_gradient(found: Any, parameter: Any) -> Value | None:
     """The numbers in the parameter's shape, if they differ from it only by axes of length 1 or by being flat."""
     try:
         gradient, shape = None if found is None else floats(found), np.shape(parameter)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     if gradient is None or gradient.size != np.prod(shape):
         return gradient
@@ -116,4 +114,4 @@ def influences(
 
 def _shaken(value: Any, rng: np.random.Generator) -> Value:
     numbers = floats(value)
-    return numbers + rng.uniform(0.01, 0.1, numbers.shape) * np.where(numbers == 0, 1, numbers)
+    return numbers + rng.uniform(0.01, 0.1, numbers.shape) * np.where(numbers == 0, 1, numbers)  # type: ignore[no-any-return]

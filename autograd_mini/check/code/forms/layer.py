@@ -1,7 +1,5 @@
 """A layer: a forward pass, and a backward pass that takes the gradient of its output."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Run a script until its training loop is found."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 import logging
@@ -139,7 +137,7 @@ def training_turns(script: Script) -> list[Turn]:
                 raise NoTrainingLoop(
                     f"The script exits with {error.code!r} before it trains. It is given no arguments."
                 ) from None
-        except (Exception, TooSlow):
+        except Exception, TooSlow:
             if not (finder.found or finder.idle or finder.crashed_in()):
                 raise
             finder.idle = finder.idle or finder.crashed_in()

@@ -1,7 +1,5 @@
 """What names say: which gradient belongs to which parameter, and whether an untouched array is a parameter."""
 
-from __future__ import annotations
-
 import dis
 import re
 from collections.abc import Callable, Iterable, Mapping

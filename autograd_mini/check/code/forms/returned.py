@@ -1,7 +1,5 @@
 """Code that hands its gradients over, and a function that does so together with its loss."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any

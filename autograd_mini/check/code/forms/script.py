@@ -1,7 +1,5 @@
 """One turn of a script's loop, as a step."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Code that keeps its gradients to itself, and updates the parameters. The gradient is the update over the rate."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The points at which a program's gradients are compared with the truth."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
@@ -140,7 +138,7 @@ class Exam:
             def loss(numbers: Mapping[Path, Value]) -> float:
                 try:
                     return self.loss(runner, point, numbers)
-                except (ArithmeticError, ValueError):  # As `math.log` raises where `np.log` gives NaN.
+                except ArithmeticError, ValueError:  # As `math.log` raises where `np.log` gives NaN.
                     return np.nan
 
             self._own_losses[point] = self.answer(runner, point).own_loss

@@ -1,7 +1,5 @@
 """Right code whose result is not the gradient of its loss: with an ε, with clipping, or with other random draws."""
 
-from __future__ import annotations
-
 import random
 
 import numpy as np

@@ -3,8 +3,6 @@
 Nothing says which axes belong together, so they are grown on trial: a set belongs together if the loss still runs.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from itertools import chain, combinations, islice

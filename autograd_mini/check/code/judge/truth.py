@@ -1,7 +1,5 @@
 """The truth at one point: central differences of the loss along a few random directions, each with its doubt."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Edits that put in what was left out: a factor, a derivative, a term, a sum, or a known formula."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 from itertools import combinations, combinations_with_replacement, permutations, product

@@ -1,7 +1,5 @@
 """Try repairs at other sizes and settings, and choose among those that hold."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ..judge.exam import Exam

@@ -1,7 +1,5 @@
 """What an edit at one site can be made from: the values in sight there, each with its text."""
 
-from __future__ import annotations
-
 import ast
 import inspect
 import re

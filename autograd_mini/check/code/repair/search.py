@@ -1,7 +1,5 @@
 """The search: cheap edits at likely sites first, and a second edit on top of one that mends a part."""
 
-from __future__ import annotations
-
 import ast
 import heapq
 import time

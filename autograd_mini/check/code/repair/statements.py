@@ -1,7 +1,5 @@
 """Edits of whole statements: how one assigns, where it stands, and whether it is there at all."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterator

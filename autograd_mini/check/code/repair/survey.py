@@ -1,7 +1,5 @@
 """Experiments at the sites of a program: which ones run, what they see, and which gradients each of them feeds."""
 
-from __future__ import annotations
-
 import ast
 import copy
 from collections import Counter

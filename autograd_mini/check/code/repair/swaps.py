@@ -1,7 +1,5 @@
 """Edits that put one thing in the place of another, or take something out. Each is given one node of a site."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """A bench runs a version of the user's code on a copy of the user's values."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 import pickle
@@ -12,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from types import CodeType
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -24,8 +22,6 @@ from .reach import Reach
 from .sites import Callees, Site, sites
 from .source import Lines, Piece, Splice, Unit, compiled, lines_of, unit_of
 from .state import Path, Snapshot, State, fill, walk
-
-T = TypeVar("T")
 
 SITES_OF_A_UNIT = 100_000
 LONGEST_RUN = 30.0  # Seconds, for code as it was written.
@@ -130,7 +126,7 @@ class Bench:
                     function.__code__ = code
                 self._installed = None
 
-    def run(
+    def run[T](
         self, program: Program, point: Snapshot, action: Callable[[State], T], numbers: Mapping[Path, Value] = {}
     ) -> tuple[T, State]:
         """What the action returns on a copy of the point with these numbers in it, and the copy afterwards."""

@@ -4,8 +4,6 @@ An expression at a site becomes `__check__.value() if 7 in __check__.active else
 edits can be tried with one compilation. Loops watch the clock, float32 becomes float64, and writes go nowhere.
 """
 
-from __future__ import annotations
-
 import ast
 import math
 import sys

@@ -3,8 +3,6 @@
 This protects people from their own code. It is no defence against code that means harm.
 """
 
-from __future__ import annotations
-
 import builtins
 import io
 import logging

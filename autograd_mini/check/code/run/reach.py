@@ -1,7 +1,5 @@
 """Find the user's functions that a call can reach, and the outside variables that they use."""
 
-from __future__ import annotations
-
 import dis
 from collections.abc import Hashable, Iterator
 from contextlib import suppress

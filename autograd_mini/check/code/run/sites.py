@@ -1,7 +1,5 @@
 """The places in a function where an edit may be tried: expressions that touch nothing but numbers."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 from collections.abc import Iterator

@@ -1,6 +1,5 @@
 """The text of the user's functions: finding it, changing it, and compiling one function by itself."""
 
-from __future__ import annotations
 import __future__
 
 import ast

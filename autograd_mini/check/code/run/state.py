@@ -1,7 +1,5 @@
 """The values that checked code works on: where its numbers are, and fresh copies of them for each run."""
 
-from __future__ import annotations
-
 import copy
 import io
 import sys
@@ -120,7 +118,7 @@ def get(value: Any, path: Path) -> Any:
     try:
         for key in path:
             value = getattr(value, key) if isinstance(key, Attribute) else value[key]
-    except (LookupError, AttributeError, TypeError):
+    except LookupError, AttributeError, TypeError:
         return None
     return value
 

@@ -1,7 +1,5 @@
 """Elementwise operations on vectors. exp, log and tanh are within 4 ulp, and keep IEEE's infinities and NaN."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import math
@@ -101,7 +99,7 @@ def log1p(x: Vector) -> Vector:
 def _extreme(relation: str) -> Callable[[Vector, Vector], Vector]:
     def choose(a: Vector, b: Vector) -> Vector:
         chosen = a.unless(b.compare(relation, a), b)  # This keeps a NaN in a.
-        is_number = b.name.startswith("<") and "0x7FF8" not in b.name and "0xFFF8" not in b.name
+        is_number = b.name.startswith("splat") and "0x7FF8" not in b.name and "0xFFF8" not in b.name
         return chosen if is_number or a.dtype.kind != "f" else chosen.unless(b.compare("ne", b), b)
 
     return choose

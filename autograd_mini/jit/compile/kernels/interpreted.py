@@ -1,7 +1,5 @@
 """One short formula, run over a table of operands: the inner loop of the interpreter for long scalar programs."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,18 +1,15 @@
 """Write LLVM IR as text, with explicit vectors."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 DType = np.dtype[Any]
-T = TypeVar("T")
 Span = tuple[int | str, int | str]  # from which part, and up to which
 OURS = ("%first", "%last")  # the parts of this thread
 BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
@@ -294,8 +291,7 @@ class Function:
     def constant(self, value: Any, dtype: DType, lanes: int) -> Vector:
         # LLVM takes the bits of a double, also for a float.
         text = f"0x{int(np.float64(dtype.type(value)).view(np.uint64)):016X}" if dtype.kind == "f" else int(value)
-        elements = ", ".join([f"{element_type(dtype)} {text}"] * lanes)  # LLVM 15 has no `splat`.
-        return Vector(self, f"<{elements}>", dtype, lanes)
+        return Vector(self, f"splat ({element_type(dtype)} {text})", dtype, lanes)
 
     def fail_if(self, condition: str) -> None:
         block = f"fine{self.fresh()}"
@@ -306,7 +302,7 @@ class Function:
         either = functools.reduce(Vector.__or__, conditions)
         self.fail_if(self.do(f"icmp ne i{either.lanes} {self.do(f'bitcast {either} to i{either.lanes}')}, 0"))
 
-    def side_by_side(self, jobs: Iterable[Callable[[], T]]) -> list[T]:
+    def side_by_side[T](self, jobs: Iterable[Callable[[], T]]) -> list[T]:
         """Let the instructions of independent jobs take turns, since a core can look only a short way ahead."""
         lines, results, columns = self.lines, [], []
         for job in jobs:

@@ -1,7 +1,5 @@
 """Fused elementwise operations and checks, perhaps ending in a reduction."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import math

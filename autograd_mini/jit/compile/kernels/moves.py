@@ -1,7 +1,5 @@
 """Kernels that move elements: a transposing copy, and reading or adding up rows by their numbers."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 from collections.abc import Iterator

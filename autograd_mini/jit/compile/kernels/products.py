@@ -4,8 +4,6 @@ A panel is the few columns of B that one tile needs, and each tile down C reads 
 that stay in the cache, and panels may first be packed: copied to scratch memory, row after row.
 """
 
-from __future__ import annotations
-
 import contextlib
 import math
 from collections.abc import Iterator

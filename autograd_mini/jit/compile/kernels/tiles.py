@@ -1,7 +1,5 @@
 """Choose the tile of a product: the part of its result that is held in registers while it is summed."""
 
-from __future__ import annotations
-
 import functools
 import math
 
