@@ -4,6 +4,7 @@
 
 Each library runs in its own process, starts from the same weights, and must give the same losses. They take turns,
 round after round. A ratio is between the best times, and the range beside it is that of the rounds' own ratios.
+A step of `fit` is its best epoch over that epoch's steps.
 The floor is the time of the products' arithmetic, if every core ran at the best rate of NumPy's BLAS.
 
 To profile a model: `step, args = ours("cnn")`.
@@ -22,7 +23,7 @@ from models_shapes import SHAPES, flops, shapes_of, tenfold
 from tables import number, ratio, table
 
 OURS, PEERS = ["eager", "jit", "fit"], ["PyTorch", "JAX"]
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+CORES = os.process_cpu_count()
 
 
 def measure(*job):
@@ -71,7 +72,7 @@ def compare(models, rounds):
         row("`jit`, against the faster peer", lambda name: ratio(faster_peer(name), times[name]["jit"])),
         row("`fit`, against the faster peer", lambda name: ratio(faster_peer(name), times[name]["fit"])),
         row("eager, against PyTorch", lambda name: ratio(times[name]["PyTorch"], times[name]["eager"])),
-        row("the floor, against `jit`", lambda name: number(times[name]["jit"].min() / floors[name])),
+        row("`jit`'s time over the floor", lambda name: number(times[name]["jit"].min() / floors[name])),
     ]
     table(["times as fast", *models], rows)
     rows = [row(f"{c}, ms", lambda name, c=c: number(1e3 * firsts[name][c].min())) for c in ("jit", "JAX")]

@@ -91,10 +91,10 @@ def jit(name, shapes):
     return lambda: compiled(*batch)
 
 
-def fit(name, shapes, batches=1, epochs=1):
-    """Whole calls of `fit`, with its checks of the data and its shuffling."""
+def fit(name, shapes, batches=1, epochs=1, on_epoch=None):
+    """A call of `fit` on copies of the batch. An epoch shuffles them, gathers each batch and guards the weights."""
     model = model_of(name, shapes)
     x, labels = (np.concatenate([part] * batches) for part in batch_of(shapes))
     optimizer = nn.Adam(model.parameters(), RATE)
     options = {"optimizer": optimizer, "batch_size": shapes["batch"], "epochs": epochs, "progress": False}
-    return lambda: nn.fit(model, x, labels, loss=nn.softmax_cross_entropy, **options).loss[-1]
+    return lambda: nn.fit(model, x, labels, loss=nn.softmax_cross_entropy, on_epoch=on_epoch, **options).loss[-1]

@@ -11,7 +11,7 @@ import numpy as np
 from models_shapes import flops
 from workloads import finished, seconds
 
-STEPS_CHECKED = 4
+STEPS_CHECKED, EPOCHS = 4, 12
 PEERS = {"PyTorch": "models_torch", "JAX": "models_jax"}
 
 
@@ -29,10 +29,9 @@ def step(contender, name, shapes):
     if contender == "fit":
         once = models_ours.fit(name, shapes)  # One batch an epoch, so that shuffling cannot change the numbers.
         losses = [once() for _ in range(STEPS_CHECKED)]
-        batches, epochs = 50, max(2, round(4e8 / flops(name, shapes)))
-        run = models_ours.fit(name, shapes, batches, epochs)
-        run()
-        return [{"losses": losses, "seconds": seconds(run, repeats=3) / (batches * epochs)}]
+        batches, ends = max(20, round(2e9 / flops(name, shapes))), []
+        models_ours.fit(name, shapes, batches, EPOCHS, lambda history: ends.append(time.perf_counter()))()
+        return [{"losses": losses, "seconds": np.diff(ends).min() / batches}]
     if contender not in PEERS:
         return [timed(getattr(models_ours, contender)(name, shapes))]
     peer, weights = importlib.import_module(PEERS[contender]), models_ours.model_of(name, shapes).state_dict()
