@@ -19,6 +19,7 @@ from .losses import (
 from .mlp import MLP
 from .module import Module
 from .optimizers import SGD, Adagrad, Adam, AdamW, Optimizer, RMSprop, clip_grad_norm
+lazy from . import estimators as estimators  # It needs scikit-learn, so `from nn import *` leaves it out.
 lazy from .layers.attention import MultiheadAttention
 lazy from .layers.convolution import AvgPool2d, Conv1d, Conv2d, Flatten, MaxPool2d
 lazy from .layers.embedding import Embedding
