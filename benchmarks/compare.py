@@ -1,6 +1,6 @@
 """Time autograd-mini beside its peers, each in its own process, and print the tables of docs/performance.md.
 
-    pip install ".[bench]" && python benchmarks/compare.py --chart docs/pictures/speed.png
+    pip install ".[bench]" && python benchmarks/compare.py --rounds 5
 
 All must compute the same numbers. The libraries take turns, round after round. A ratio is between the best
 times, and the range beside it is that of the rounds' own ratios.
@@ -17,7 +17,7 @@ import numpy as np
 import scalars
 import steps
 from tables import number, ratio, table
-from workloads import CASES, LARGE, SMALL
+from workloads import CASES, SMALL
 
 EAGER, JIT, FIT, *PEERS, PRODUCTS = steps.CONTENDERS
 EAGER_PEERS, JAX, SCAN = PEERS[:5], PEERS[-2], PEERS[-1]
@@ -28,7 +28,6 @@ def measure(*job):
 
 
 def training_steps(rounds):
-    """Print the tables, and return the ratios for the chart."""
     runs = [{name: measure("step_times", name, *CASES) for name in steps.CONTENDERS} for _ in range(rounds)]
     for case in CASES:
         losses = {name: result[case]["loss"] for name, result in runs[0].items() if name != PRODUCTS}
@@ -52,41 +51,6 @@ def training_steps(rounds):
         mean = statistics.geometric_mean(fastest(theirs, case).min() / times[ours][case].min() for case in SMALL)
         rows.append([label, *(ratio(fastest(theirs, case), times[ours][case]) for case in CASES), number(mean)])
     table(["times as fast", *CASES, "mean of the first five"], rows)
-    rows = [
-        [f"{ours}: times as fast as the fastest peer", *(ratio(fastest(PEERS, c), times[ours][c]) for c in LARGE)]
-        for ours in (JIT, FIT)
-    ]
-    rows += [
-        [f"{ours}: time over that of the products", *(ratio(times[ours][c], times[PRODUCTS][c]) for c in LARGE)]
-        for ours in (JIT, FIT)
-    ]
-    table(["large networks", *LARGE], rows)
-    return {
-        label: [fastest(theirs, c).min() / times[ours][c].min() for c in CASES]
-        for label, (ours, theirs) in pairs.items()
-    }
-
-
-def draw(ratios, path):
-    import matplotlib.pyplot as plt
-
-    figure, axes = plt.subplots(figsize=(10, 4), layout="constrained")
-    for i, ((label, values), colour, hatch) in enumerate(
-        zip(ratios.items(), ("#CFE6F7", "#005A8F", "#FFB880"), ("", "", "//"))
-    ):
-        bars = axes.bar(
-            np.arange(len(CASES)) + 0.29 * (i - 1), values, 0.27, color=colour, hatch=hatch, edgecolor="#333"
-        )
-        bars.set_label(label.replace("`", ""))
-        axes.bar_label(bars, fmt="%.1f", fontsize=10, padding=4)
-    axes.margins(x=0.02, y=0.08)
-    axes.axhline(1, color="#333", linestyle=":", zorder=0, label="level with the peer")
-    axes.set_xticks(range(len(CASES)), CASES, fontsize=12)
-    axes.set_ylabel("times as fast as the peer", fontsize=12)
-    axes.set_title("One training step, from small networks to large", fontsize=14)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, fontsize=11)
-    figure.savefig(path, dpi=110)
 
 
 def in_turns(rounds, job, names, *rest):
@@ -145,11 +109,9 @@ def the_rest(rounds):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--chart", help="where to save the chart")
     parser.add_argument("--only", choices=["steps", "rest"])
     options = parser.parse_args()
-    ratios = None if options.only == "rest" else training_steps(options.rounds)
+    if options.only != "rest":
+        training_steps(options.rounds)
     if options.only != "steps":
         the_rest(options.rounds)
-    if ratios and options.chart:  # Last, since a child's peak memory starts at its parent's, matplotlib and all.
-        draw(ratios, options.chart)
