@@ -1,5 +1,7 @@
 """Look at a whole data set before training starts, so that bad data is refused while nothing has changed."""
 
+import bisect
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +13,8 @@ from autograd_mini.core import history
 from ..layers.embedding import Embedding
 from ..losses.targets import as_target, plain
 from ..module import Module
+
+ROW_NUMBER = re.compile(r"(?<=\b[Rr]ow )\d+")  # in the errors of our own losses
 
 
 def checked(x: Any, d: Any, purpose: str) -> tuple[Any, Any]:
@@ -37,8 +41,8 @@ def check_shapes(x: tuple[int, ...], d: tuple[int, ...], purpose: str) -> None:
 
 def check_finite(rows: Any, what: str, given: Any = None, start: int = 0) -> None:
     """`rows` are those of the user's `given`, from row `start` on."""
-    if not np.isfinite(rows).all():
-        place = np.argwhere(~np.isfinite(rows))[0]
+    if not (is_finite := np.isfinite(rows)).all():
+        place = np.array(np.unravel_index(is_finite.argmin(), rows.shape))
         found = "NaN" if np.isnan(rows[tuple(place)]) else "infinity"
         place[0] += start
         raise ValueError(f"The {what} have {found} in {_cell(given, place)}. Drop or fill that row.")
@@ -111,15 +115,25 @@ def one_prediction(model: Module, loss: Callable[[Any, Any], Any], batch: Any, s
         return y[0] if isinstance(y, ag.Tensor) and y.shape[:1] == batch.shape[:1] else None
 
 
-def rows_to_try(y: ag.Tensor) -> int:
-    return max(2, 2**22 // y.size)
+def rows_to_try(y: ag.Tensor, outputs: int = 2**22) -> int:
+    return max(2, outputs // y.size)
 
 
 def try_rows(d: Any, *, y: ag.Tensor, loss: Callable[[Any, Any], Any], start: int = 0) -> float:
     """Let the loss see these targets, beside copies of one prediction. It names any row that it will not take."""
-    with ag.no_grad(), np.errstate(all="ignore"):
+
+    def complaint(count: int) -> str:
         try:
-            loss(ag.broadcast_to(y, (len(d), *y.shape)), d)
+            with ag.no_grad(), np.errstate(all="ignore"):
+                loss(ag.broadcast_to(y, (count, *y.shape)), d if count == len(d) else d[:count])
         except ValueError as error:
-            raise (ValueError(f"Counting from row {start}: {error}") if start else error) from None
+            if count == len(d) and not ROW_NUMBER.search(str(error)):
+                raise
+            return str(error) if ROW_NUMBER.search(str(error)) else ""
+        return ""
+
+    if complaint(len(d)):
+        # The loss counts from the first row that it is given, and counts each step of a sequence as a row.
+        row = bisect.bisect_left(range(1, len(d) + 1), True, key=lambda count: bool(complaint(count)))
+        raise ValueError(ROW_NUMBER.sub(str(start + row), complaint(row + 1), count=1))
     return 0.0

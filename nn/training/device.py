@@ -104,7 +104,8 @@ class DeviceTrainer(Trainer):
         for count in filter(None, [self.batch_size, self.samples % self.batch_size]):
             self.loop.prepare(np.arange(count))
         with in_modes(self.model, False):
-            for rows in self.held_out_parts[:1] + self.held_out_parts[-1:]:
+            parts = list(self.held_out_parts())
+            for rows in parts[:1] + parts[-1:]:
                 self.errors.prepare(np.array(rows))
         try:
             yield

@@ -44,6 +44,8 @@ def fit(
     The default optimizer is Adam. With `max_grad_norm`, `clip_grad_norm` runs before each step.
     `on_epoch(history)` may set the optimizer's `.lr` or its `param_groups`, or return True to stop.
     If `x` is on a GPU, as a CuPy array or a PyTorch tensor, the training runs there.
+    A memory map, or an HDF5, Zarr or Dask array, is read 32 MB at a time. If `x` is one of the last three and is
+    larger than that, it is shuffled in another order: each piece mixes runs of rows from all over the data.
 
     >>> import nn
     >>> model = nn.MLP([2, 8, 2], seed=0)
@@ -58,7 +60,7 @@ def fit(
         raise TypeError(f"Make the optimizer first, as in nn.Adam(model.parameters(), lr=0.01). Got {optimizer!r}.")
     if validation is not None:
         datasets.check_columns((x, d), _pair(validation))
-    place = place_of(x)
+    place = place_of(x, batch_size, shuffle)
     x, d = place.checked(x, d, "training")
     held_out = None if validation is None else place.checked(*_pair(validation), "validation")
     with in_modes(model, False), rollback.state_kept(model):
@@ -79,11 +81,10 @@ def fit(
         while len(history.loss) < epochs:
             alone = on_epoch is not None or held_out is not None
             count = 1 if alone else min(epochs - len(history.loss), max(1, ROWS_AT_ONCE // trainer.samples))
-            orders = np.tile(np.arange(trainer.samples), (count, 1))
             if model.training:  # Else `on_epoch` has called eval() for its own sake.
                 resting = [module for module in model.modules() if not module.training]
             with in_modes(model, True, resting):
-                history.loss += trainer.epochs(rng.permuted(orders, axis=1) if shuffle else orders)
+                history.loss += trainer.train(count, rng if shuffle else None)
             if held_out is not None:
                 history.val_loss.append(trainer.evaluate())
             show(history)

@@ -16,8 +16,9 @@ from . import datasets, parameters
 Loss = Callable[[Any, Any], Any]
 
 
-def learn_rows(rows: Any, *, x: Any, d: Any, **shared: Any) -> Any:
-    return learn(x[rows], d[rows], samples=float(len(x)), **shared)
+def learn_rows(rows: Any, *, x: Any, d: Any, samples: float | None = None, **shared: Any) -> Any:
+    """`samples` counts the whole set, if `x` is only a piece of it."""
+    return learn(x[rows], d[rows], samples=float(len(x)) if samples is None else samples, **shared)
 
 
 def learn(

@@ -39,10 +39,14 @@ class Trainer:
         self.model, self.loss, self.optimizer = shared["model"], shared["loss"], shared["optimizer"]
         self.samples: int = data[0].shape[0]
         self.batch_size = min(batch_size or self.samples, self.samples)
-        count = 0 if held_out is None else held_out[0].shape[0]
+        self.held_out_samples: int = 0 if held_out is None else held_out[0].shape[0]
         # Only a mean can be taken in parts.
-        size = EVALUATION_BATCH if datasets.is_built_in(self.loss) and batch_size is not None else max(count, 1)
-        self.held_out_parts = [range(start, min(start + size, count)) for start in range(0, count, size)]
+        is_in_parts = datasets.is_built_in(self.loss) and batch_size is not None
+        self.evaluation_batch = EVALUATION_BATCH if is_in_parts else max(self.held_out_samples, 1)
+
+    def held_out_parts(self) -> Iterator[range]:
+        count, size = self.held_out_samples, self.evaluation_batch
+        return (range(start, min(start + size, count)) for start in range(0, count, size))
 
     # ---- What a subclass gives
 
@@ -63,25 +67,28 @@ class Trainer:
 
     # ---- What `fit` calls
 
-    def epochs(self, orders: Any) -> list[float]:
-        """Train on each order of the samples in turn, and give each epoch's mean loss."""
-        (count, samples), size = orders.shape, self.batch_size
-        whole = samples - samples % size
-        if whole == samples:
-            return list(self.steps(orders.reshape(-1, size)).reshape(count, -1).mean(axis=1).tolist())
-        return [
-            float(
-                self.steps(order[:whole].reshape(-1, size)).sum() * size
-                + self.steps(order[None, whole:])[0] * (samples - whole)
-            )
-            / samples
-            for order in orders
-        ]
+    def train(self, count: int, rng: np.random.Generator | None) -> list[float]:
+        """Run so many epochs, shuffled if there is an `rng`, and give the mean loss of each."""
+        orders = np.tile(np.arange(self.samples), (count, 1))
+        if rng is not None:
+            rng.permuted(orders, axis=1, out=orders)
+        if self.samples % self.batch_size:
+            return [self.total_loss(order) / self.samples for order in orders]
+        return list(self.steps(orders.reshape(-1, self.batch_size)).reshape(count, -1).mean(axis=1).tolist())
+
+    def total_loss(self, order: Any) -> float:
+        """Train on these rows, and add up their losses. The last batch may be short."""
+        size = self.batch_size
+        whole = len(order) - len(order) % size
+        total = self.steps(order[:whole].reshape(-1, size)).sum() * size if whole else 0.0
+        if whole < len(order):
+            total += self.steps(order[None, whole:])[0] * (len(order) - whole)
+        return float(total)
 
     def evaluate(self) -> float:
         with in_modes(self.model, False):
-            total = sum(self.held_out_loss(rows) * len(rows) for rows in self.held_out_parts)
-        return total / self.held_out_parts[-1].stop
+            total = sum(self.held_out_loss(rows) * len(rows) for rows in self.held_out_parts())
+        return total / self.held_out_samples
 
 
 class HostTrainer(Trainer):
@@ -120,12 +127,16 @@ class HostTrainer(Trainer):
         batch = [array[rows.start : rows.stop] for array in self.held_out or ()]
         return self.either(self.error, measure, *batch, self.model, self.loss)  # type: ignore[no-any-return]
 
-    def epochs(self, orders: Any) -> list[float]:
+    def train(self, count: int, rng: np.random.Generator | None) -> list[float]:
+        with self.watching_traces(count * self.samples), rollback.kept_finite(self.model, self.optimizer):
+            return super().train(count, rng)
+
+    @contextmanager
+    def watching_traces(self, rows: int) -> Iterator[None]:
+        """Around training on so many rows. It stops compiling if that keeps costing more than it saves."""
         traces = self.loop.step.traces
-        with rollback.kept_finite(self.model, self.optimizer):
-            losses = super().epochs(orders)
-        is_wasted = self.loop.step.traces > traces and orders.size < STEPS_A_COMPILATION * self.batch_size
+        yield
+        is_wasted = self.loop.step.traces > traces and rows < STEPS_A_COMPILATION * self.batch_size
         self.wasted = self.wasted + 1 if is_wasted else 0
         if self.compiled and self.wasted == MOST_WASTED:
             self.give_up("A setting changes on every epoch. Keep it in a tensor, and change that tensor's .data.")
-        return losses
