@@ -143,3 +143,14 @@ def test_a_large_step_compiles_for_aarch64(monkeypatch):
     binding.initialize_all_asmprinters()
     machine = binding.Target.from_triple("aarch64-unknown-linux-gnu").create_target_machine()
     assert "fmla" in machine.emit_assembly(binding.parse_assembly(f.describe("llvm")))
+
+
+@pytest.mark.parametrize("grow", [lambda h: np.concatenate([h, h[-1:] + 1]), lambda h: h.T.reshape(h.shape)])
+def test_joins_and_transposes_nest_deeper_than_the_recursion_limit(grow):
+    def f(x):
+        h = 2 * x
+        for _ in range(1100):
+            h = grow(h)
+        return [h]
+
+    assert_agrees(f, [np.arange(6.0).reshape(2, 3)])

@@ -38,9 +38,15 @@ class Homes:
         return self.wholes[assemble]
 
     def of(self, node: Node) -> list[Ref]:
-        if node not in self.found:
-            readers = self.wanted_by.get(node, ()) if node.size > 1 else ()
-            self.found[node] = [home for reader, i in readers for home in self._for(node, reader, i) if home]
+        waiting = [node]  # Readers go first, and with no recursion: `h = concatenate([h, x])` may nest to any depth.
+        while waiting:
+            if (x := waiting.pop()) in self.found:
+                continue
+            readers = self.wanted_by.get(x, ()) if x.size > 1 else ()
+            if unknown := [reader for reader, _ in readers if reader not in self.found]:
+                waiting += [x, *unknown]
+            else:
+                self.found[x] = [home for reader, i in readers for home in self._for(x, reader, i) if home]
         return self.found[node]
 
     def _for(self, node: Node, reader: Node, i: int) -> list[Ref | None]:
