@@ -299,8 +299,9 @@ def _matched(tree: Tree, other: Tree) -> list[Any]:
         return []
     if isinstance(tree, Tensor):
         return [ops.asarray(other)]
-    keys = list(tree) if isinstance(tree, dict) else range(len(tree))
-    same_keys = not isinstance(tree, dict) or (isinstance(other, dict) and other.keys() == tree.keys())
+    has_keys = isinstance(tree, dict | frozendict)
+    keys = list(tree) if has_keys else range(len(tree))
+    same_keys = not has_keys or (isinstance(other, dict | frozendict) and other.keys() == tree.keys())
     if not hasattr(other, "__len__") or len(other) != len(tree) or not same_keys:
         raise ValueError(f"Expected a {type(tree).__name__} with the entries {list(keys)}, and got {other!r}.")
     return [part for key in keys for part in _matched(tree[key], other[key])]

@@ -90,8 +90,9 @@ def _wrapped(arg: Any, name: str, inputs: dict[Tensor, str]) -> Any:
     """The argument with tensors for its numbers. They are added to `inputs`."""
     if arg is None or isinstance(arg, str | bool) or (isinstance(arg, Tensor) and not arg.requires_grad):
         return arg
-    if isinstance(arg, dict):
-        return {key: _wrapped(item, f"{name}[{key!r}]", inputs) for key, item in arg.items()}
+    if isinstance(arg, dict | frozendict):
+        wrapped = {key: _wrapped(item, f"{name}[{key!r}]", inputs) for key, item in arg.items()}
+        return wrapped if isinstance(arg, dict) else frozendict(wrapped)
     if isinstance(arg, list | tuple) and (holds_tensors(arg) or not all(map(np.isscalar, leaves(arg)))):
         items = [_wrapped(item, f"{name}[{i}]", inputs) for i, item in enumerate(arg)]
         return arg._make(items) if hasattr(arg, "_make") else type(arg)(items)

@@ -204,7 +204,7 @@ def _fresh(result: Any) -> Any:
         if node.op is not None and node.grad is not None:  # The function has differentiated it.
             return Tensor.holding(value_of(result)).named(result.name)
         return result.copy().named(result.name) if node.op is None and not node.parents else result  # type: ignore[arg-type]
-    return tree_map(_fresh, result) if isinstance(result, tuple | list | dict) else result
+    return tree_map(_fresh, result) if isinstance(result, tuple | list | dict | frozendict) else result
 
 
 def is_watched() -> bool:

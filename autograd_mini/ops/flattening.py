@@ -37,7 +37,7 @@ def flatten(tree: Tree) -> tuple[Any, Callable[[Data], Tree]]:
 
 def _in_order(numbered: Tree) -> list[int]:
     """The leaves, in an order that is the same for equal dicts, however they were built."""
-    if isinstance(numbered, dict):
+    if isinstance(numbered, dict | frozendict):
         try:
             keys = sorted(numbered)
         except TypeError:

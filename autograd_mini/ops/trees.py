@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-# A leaf, None, or a list, tuple or dict of trees.
+# A leaf, None, or a list, tuple, dict or frozendict of trees.
 type Tree = Any
 
 
@@ -23,6 +23,8 @@ def tree_map(function: Callable[[Any], object], tree: Tree) -> Tree:
         mapped = tree.copy()  # which keeps the kind of dict
         mapped.update({key: tree_map(function, item) for key, item in tree.items()})
         return mapped
+    if issubclass(kind, frozendict):
+        return kind({key: tree_map(function, item) for key, item in tree.items()})
     if issubclass(kind, (list, tuple)):
         items = [tree_map(function, item) for item in tree]
         return tree._make(items) if hasattr(tree, "_make") else kind(items)

@@ -3,6 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable
+from types import LazyImportType
 from typing import Any
 
 import numpy as np
@@ -71,3 +72,13 @@ def _fitting(share: Any, x: Value, result: Shape, around: set[Shape], name: str)
                 "that shape. Look for a row that meets a column in the rule. If you mean the sum, write it there."
             )
     return _copied(share)  # type: ignore[no-any-return]
+
+
+def resolve_import(namespace: dict[str, Any], name: str) -> bool:
+    """Do a variable's `lazy import`, if it has one, as reading it would. Returns False if that raises."""
+    if type(x := namespace.get(name)) is LazyImportType:
+        try:
+            namespace[name] = x.resolve()
+        except Exception:  # It may be for a branch that is never taken.
+            return False
+    return True

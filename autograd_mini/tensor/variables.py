@@ -31,8 +31,8 @@ def _is_users(variable: str) -> bool:
 
 
 def _items(name: str, x: Any, depth: int) -> Iterator[tuple[str, Tensor]]:
-    if type(x) in (list, tuple, dict) and len(x) <= LONGEST_LIST and depth:
-        for key, item in list(x.items() if type(x) is dict else enumerate(x)):
+    if type(x) in (list, tuple, dict, frozendict) and len(x) <= LONGEST_LIST and depth:
+        for key, item in list(x.items() if isinstance(x, dict | frozendict) else enumerate(x)):
             label = key if isinstance(key, str) else f"{name}[{key}]"
             if not isinstance(item, Tensor):
                 yield from _items(label, item, depth - 1)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ...tensor import Tensor
+from ..errors import Replay
 from . import state
 from .objects import Objects
 from .reading import Owner
@@ -25,6 +26,7 @@ class Instances(Objects):
         # What has happened: a name in our code or the user's, ("library", name), or the id of some code that ran.
         self.events: set[object] = set()
         self.waiting: dict[object, list[Action]] = defaultdict(list)
+        self.lazy: tuple[dict[str, Any], str] | None = None  # an import to resolve before the next attempt
 
     def when(self, event: object, action: Action) -> None:
         action() if event in self.events else self.waiting[event].append(action)
@@ -41,6 +43,9 @@ class Instances(Objects):
 
     def entry(self, namespace: dict[str, Any], name: str, key: str, label: str, role: Role, source: str = "") -> None:
         get, put = functools.partial(state.item, namespace, key), functools.partial(state.set_item, namespace, key)
+        if type(x := get()) is types.LazyImportType and role is not Role.INTERNAL and x not in self.policy.failed:
+            self.lazy = namespace, key
+            raise Replay  # The import must not see our stand-ins, and the function must not use it unwatched.
         self.slot((id(namespace), key), source or f"{name}[{key!r}]", label, get, put, role)
 
     def instance(self, name: str, x: object, label: str, role: Role) -> None:
@@ -139,5 +144,6 @@ def holds_tensor(x: Any, seen: set[int] | None = None) -> bool:
     if issubclass(kind, type | types.ModuleType | types.FunctionType) or id(x) in seen:
         return False
     seen.add(id(x))
-    inside = x if kind in (list, tuple) else (x if issubclass(kind, dict) else getattr(x, "__dict__", {})).values()
+    members = x if issubclass(kind, state.DICTS) else getattr(x, "__dict__", {})
+    inside = x if kind in (list, tuple) else members.values()
     return any(holds_tensor(part, seen) for part in inside)

@@ -89,4 +89,4 @@ def mentions(code: types.CodeType) -> Mentions:
 
 def _compares_two_objects(before: dis.Instruction, step: dis.Instruction) -> bool:
     is_comparison = step.opname == "IS_OP" or (step.opname == "COMPARE_OP" and step.argval in ("==", "!="))
-    return is_comparison and before.opname not in ("LOAD_CONST", "LOAD_SMALL_INT")
+    return is_comparison and before.opname not in ("LOAD_CONST", "LOAD_COMMON_CONSTANT", "LOAD_SMALL_INT")

@@ -12,6 +12,7 @@ import numpy as np
 
 from ...core import Runner, runner
 from ...ops.trees import Tree, leaves, tree_map
+from ...ops.user_code import resolve_import
 from ...tensor import Tensor
 from ..errors import JitError, NeedsNumbers, Replay, TraceFailed, quoted, where_raised
 from ..program import Named
@@ -41,7 +42,12 @@ def record(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
         watch = Scopes(Trace(), package_of(getattr(function, "__module__", "")), policy)
         try:
             recording = _attempt(watch, function, args, kwargs)
-        except Exception as error:
+        except (Exception, Replay) as error:
+            if watch.lazy and not watch.spoilt:
+                policy = _after_importing(policy, *watch.lazy)
+                continue
+            if isinstance(error, Replay):
+                raise
             # With fewer inputs, something else may fail first. Then the error to tell is still the earlier one.
             errors += [] if watch.trace.must_fix or "numbers" in watch.used else [error]
             if watch.spoilt:  # Another attempt would change it again.
@@ -58,6 +64,10 @@ def record(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
         if watch.has_unknown_code:
             _trace_again(recording, function, args, kwargs)
         return recording
+
+
+def _after_importing(policy: Policy, namespace: dict[str, Any], key: str) -> Policy:
+    return policy if resolve_import(namespace, key) else policy._replace(failed=(*policy.failed, namespace[key]))
 
 
 def _less(watch: Scopes) -> Policy | None:
@@ -184,7 +194,7 @@ def _returned(x: object) -> object:
     if type(x) is str and "<traced " in x:
         raise NeedsNumbers("A traced value cannot be turned into text. Return the number, and format it outside.")
     is_slice = type(x) is slice and state.is_fixed((x.start, x.stop, x.step))
-    if not (isinstance(x, Tensor | Tracer) or type(x) is np.ndarray or state.is_fixed(x) or is_slice):
+    if not (isinstance(x, Tensor | Tracer) or type(x) in (np.ndarray, sentinel) or state.is_fixed(x) or is_slice):
         raise JitError(
             f"A compiled function cannot return a {type(x).__name__}. Return tensors, arrays and numbers, "
             "in tuples, lists and dicts."

@@ -75,8 +75,8 @@ class Scopes(Instances):
         if id(x) in self.whole:
             self.whole.pop(id(x))()
             self._settle()
-        elif type(x) in (list, tuple, dict) and depth and len(x) < 1000:
-            for item in list(x.values() if type(x) is dict else x):
+        elif type(x) in (list, tuple, *state.DICTS) and depth and len(x) < 1000:
+            for item in list(x.values() if type(x) in state.DICTS else x):
                 self._handed(item, depth - 1)
 
     def _read(self, code: types.CodeType, namespace: dict[str, Any], owner: Owner) -> None:

@@ -20,6 +20,7 @@ from ...safety.constants import same_bits
 
 MISSING: Any = object()
 ATOMS = frozenset({int, float, complex, str, bytes, bool, range, type(None), type(...)})
+DICTS = (dict, frozendict)
 # Files are not watched, and a lock holds no numbers.
 STATELESS = (io.IOBase, type(threading.Lock()), type(threading.RLock()))
 CACHED = type(functools.cache(len))
@@ -46,11 +47,11 @@ def same_atom(a: object, b: object) -> bool:
     return type(a) is type(b) and (repr(a) == repr(b) if isinstance(b, float | complex) else bool(a == b))
 
 
-def is_plain(x: Any, kinds: tuple[type, ...] = (list, tuple, dict, set, frozenset), depth: int = 20) -> bool:
+def is_plain(x: Any, kinds: tuple[type, ...] = (list, tuple, *DICTS, set, frozenset), depth: int = 20) -> bool:
     """Whether `x` is an atom, or only atoms in containers of these kinds."""
     if type(x) not in kinds or not depth:
         return is_atom(x)
-    parts = [*x, *x.values()] if type(x) is dict else x
+    parts = [*x, *x.values()] if type(x) in DICTS else x
     return ATOMS.issuperset(map(type, parts)) or all(is_plain(part, kinds, depth - 1) for part in parts)
 
 
@@ -87,7 +88,7 @@ def refill(x: Any, before: Any) -> None:
 
 def contents(x: Any) -> list[tuple[Any, Any]]:
     """Each container in some plain data that can change, with a shallow copy."""
-    parts = x.values() if type(x) is dict else x
+    parts = x.values() if type(x) in DICTS else x
     inner = (
         [] if ATOMS.issuperset(map(type, parts)) else [p for part in parts if not is_atom(part) for p in contents(part)]
     )

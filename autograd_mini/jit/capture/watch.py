@@ -53,6 +53,7 @@ class Policy(NamedTuple):
     numbers: bool = True  # integer arguments and long containers
     data: bool = True  # arrays that are not arguments, lists and DataFrames
     fixed: frozenset[str] = frozenset()  # the sources of numbers that must be constants
+    failed: tuple[object, ...] = ()  # lazy imports that raise, and so are left as they are
 
 
 class Found(NamedTuple):
@@ -153,7 +154,7 @@ class Watch(Guards):
         kind = type(x)
         if state.is_atom(x):
             self._atom(source, x, label, put if role is Role.ARGUMENT else None)
-        elif (seen := self.seen.get(id(x))) is not None and not issubclass(kind, tuple):
+        elif (seen := self.seen.get(id(x))) is not None and not issubclass(kind, tuple | frozendict):
             if source != seen.name:
                 self.guard(f"{source} is not {seen.name}", label)
             self._again(seen, put)
@@ -212,7 +213,7 @@ class Watch(Guards):
         kind, is_argument = type(x), role is Role.ARGUMENT
         if issubclass(kind, Tensor):
             return self._tensor(name, x, label)
-        if issubclass(kind, state.STATELESS):
+        if issubclass(kind, state.STATELESS) or kind is types.LazyImportType:
             return self.guard(f"type({name}) is not {self.constant(kind)}", label)
         if issubclass(kind, types.ModuleType | type):
             self.same(name, x, label)
@@ -228,12 +229,12 @@ class Watch(Guards):
         if state.is_fixed(x) and not is_argument:
             self.words.update(item for item in x if type(item) is str)
             return self._by_value(name, x, label, role)
-        if kind is np.ufunc and getattr(np, x.__name__, None) is x:
+        if kind is sentinel or (kind is np.ufunc and getattr(np, x.__name__, None) is x):
             return self.same(name, x, label)
         self.guard(f"type({name}) is not {self.constant(kind)}", label)
         if kind in (*draws.COMPILED, random.Random):
             return self._generator(name, x, label, put)
-        if issubclass(kind, tuple | list | deque | dict | set | frozenset | types.MappingProxyType):
+        if issubclass(kind, tuple | list | deque | dict | frozendict | set | frozenset | types.MappingProxyType):
             stand_in = self._container(name, x, label, put, role)
             if self.owner(kind) is not Owner.STANDARD:
                 self.instance(name, x, label, role)
@@ -299,7 +300,7 @@ class Watch(Guards):
 
     def _items(self, name: str, x: Any, label: str, put: Put, role: Role, one_by_one: bool = False) -> None:
         if not one_by_one and x and state.is_plain(x) and (role is not Role.ARGUMENT or type(x) in (set, frozenset)):
-            parts = [*x, *x.values()] if type(x) is dict else x
+            parts = [*x, *x.values()] if type(x) in state.DICTS else x
             self.ids.update(key for key in x if type(key) is int and type(x) is not list)
             self.words.update(part for part in parts if type(part) is str and len(x) <= LONG)
             if not any(type(part) in (list, dict, set) and len(part) > LONG for part in parts):
@@ -320,7 +321,9 @@ class Watch(Guards):
         self.compares |= not all(map(state.is_fixed, keys))
         for key, source in zip(keys, self.unpacked(name, len(keys))):
             self.visit(source, key, f"the keys of {label}", None, Role.OWN if role is Role.ARGUMENT else role)
-        if keys and not isinstance(x, set | frozenset):
+        if isinstance(x, frozendict):
+            self._frozen_values(name, x, label, put if type(x) is frozendict else None, role)
+        elif keys and not isinstance(x, set | frozenset):
             for key, source in zip(keys, self.unpacked(f"{name}.values()", len(keys))):
                 self._item(x, key, source, label, role)
         if isinstance(x, defaultdict):
@@ -337,8 +340,7 @@ class Watch(Guards):
             if base is dict or key < len(x):  # type: ignore[operator]
                 x.pop(key, None) if new is MISSING else base.__setitem__(x, key, new)
 
-        shown = repr(key) if state.is_fixed(key) else "…"
-        self.slot((id(x), key), source, f"{label}[{shown}]", get, base and put, role)
+        self.slot((id(x), key), source, _item_label(label, key), get, base and put, role)
 
     def _tuple(self, name: str, x: tuple[Any, ...], label: str, put: Put, role: Role) -> None:
         items = list(x)
@@ -350,6 +352,16 @@ class Watch(Guards):
         for i, source in enumerate(self.unpacked(name, len(x))):
             self.visit(source, x[i], f"{label}[{i}]", put and functools.partial(put_item, i), role)
 
+    def _frozen_values(self, name: str, x: frozendict[Any, Any], label: str, put: Put, role: Role) -> None:
+        items = dict(x)
+
+        def put_item(key: object, new: object) -> None:
+            items[key] = new
+            put(frozendict(items))  # type: ignore[misc]
+
+        for key, source in zip(x, self.unpacked(f"{name}.values()", len(x))):
+            self.visit(source, x[key], _item_label(label, key), put and functools.partial(put_item, key), role)
+
     def _by_value(self, name: str, x: Any, label: str, role: Role) -> None:
         before, dumps = pickle.dumps(x), self.constant(state.pickled)
         is_other = f"{name} is not {self.constant(x)} and " if state.is_fixed(x) else ""
@@ -357,3 +369,7 @@ class Watch(Guards):
         is_cache = role in (Role.HELD, Role.INTERNAL)
         restore = functools.partial(state.refill_all, state.contents(x))
         self.places.append(Place(label, lambda: state.pickled(x) != before, restore, is_cache))
+
+
+def _item_label(label: str, key: object) -> str:
+    return f"{label}[{repr(key) if state.is_fixed(key) else '…'}]"

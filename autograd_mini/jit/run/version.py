@@ -198,7 +198,7 @@ class Version:
         def code(tree: Any) -> str:
             if type(tree) in (list, tuple):
                 return ("[{}]" if type(tree) is list else "({})").format("".join(f"{code(x)}, " for x in tree))
-            if not isinstance(tree, list | tuple | dict):
+            if not isinstance(tree, list | tuple | dict | frozendict):
                 return "None" if tree is None else next(parts)
             items = [next(parts) for _ in leaves(tree)]
             return f"refill({self.watch.constant(refill(tree, [0] * len(items)))}, [{', '.join(items)}])"

@@ -105,8 +105,8 @@ class Scope:
             if isinstance(node, ast.expr)
             and node not in called
             and not isinstance(getattr(node, "ctx", None), ast.Store)
-            if not isinstance(node, ast.Starred | ast.FormattedValue)
-            and not isinstance(self.parents.get(node), ast.JoinedStr)
+            if not isinstance(node, ast.Starred | ast.FormattedValue | ast.Interpolation)
+            and not isinstance(self.parents.get(node), ast.JoinedStr | ast.TemplateStr)
             if not isinstance(resolved(node, self.function), ModuleType)
         ]
 
@@ -169,7 +169,7 @@ class Scope:
         holders = [
             text
             for text in dict.fromkeys(texts)
-            if isinstance(self.value(text), list | dict | np.ndarray) and not text.endswith((".T", "]"))
+            if isinstance(self.value(text), list | dict | frozendict | np.ndarray) and not text.endswith((".T", "]"))
         ]
         texts += [
             f"{text}[{index}]"

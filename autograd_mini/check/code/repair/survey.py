@@ -132,8 +132,8 @@ def _spoiled(value: Any, role: str, step: int, rng: np.random.Generator) -> Any:
         return ~value if value.dtype.kind == "b" else np.roll(value, 1) * (step > 0)
     if type(value) in (list, tuple):
         return type(value)(_spoiled(item, role, step, rng) for item in value)
-    if type(value) is dict:
-        return {key: _spoiled(item, role, step, rng) for key, item in value.items()}
+    if type(value) in (dict, frozendict):
+        return type(value)({key: _spoiled(item, role, step, rng) for key, item in value.items()})
     if isinstance(value, slice) or step > 0:
         raise TypeError("It cannot be spoiled.")
     return value
@@ -150,7 +150,7 @@ def _frozen(value: Any, memo: dict[int, Any]) -> Any:
         new.flags.writeable = False
     elif type(value) in (list, tuple) and len(value) <= LONGEST_COPIED:
         new = type(value)(_frozen(item, memo) for item in value)
-    elif isinstance(value, dict) and len(value) <= LONGEST_COPIED:
+    elif isinstance(value, dict | frozendict) and len(value) <= LONGEST_COPIED:
         new = {key: _frozen(item, memo) for key, item in value.items()}
     elif hasattr(value, "__dict__") and not callable(value) | isinstance(value, list | dict) and children(value):
         new = copy.copy(value)

@@ -232,7 +232,13 @@ def _other_words(s: Scope, word: str, function: str) -> Iterator[str]:
                 yield word[:i] + word[j] + word[i + 1 : j] + word[i] + word[j + 1 :]
         yield from (word[:k] + letter + word[k + 1 :] for k in places for letter in sorted({word[i] for i in places}))
     else:
-        keys = [key for value in s.terms.values() if isinstance(value, dict) for key in value if isinstance(key, str)]
+        keys = [
+            key
+            for value in s.terms.values()
+            if isinstance(value, dict | frozendict)
+            for key in value
+            if isinstance(key, str)
+        ]
         yield from (
             key for key in dict.fromkeys([*keys, *(key.rstrip("0123456789") for key in keys)]) if key.isidentifier()
         )

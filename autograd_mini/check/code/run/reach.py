@@ -7,6 +7,7 @@ from functools import lru_cache
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+from ....ops.user_code import resolve_import
 from .state import State, children, is_users_class, is_users_file, walk
 
 UNSET: Any = type("Unset", (), {})  # The value of a variable that does not exist yet. A class is never copied.
@@ -110,6 +111,7 @@ class Reach:
             self._add(Variable(cell, name))
         stored = {i.argval for i in instructions(code) if i.opname == "STORE_GLOBAL"}
         for name in global_names(code):
+            resolve_import(function.__globals__, name)
             if name in function.__globals__ or name in stored:
                 self._add(Variable(function.__globals__, name))
         used = [name for part in nested(code) for name in part.co_names]
@@ -117,6 +119,7 @@ class Reach:
         for module in modules:  # It grows, for `package.module.function`.
             if isinstance(module, ModuleType) and is_users_file(getattr(module, "__file__", None) or "<frozen"):
                 for name in filter(vars(module).__contains__, used):
+                    resolve_import(vars(module), name)
                     self._add(Variable(vars(module), name))
                     modules += [vars(module)[name]] if _is_more(vars(module)[name], modules) else []
 

@@ -114,7 +114,7 @@ class Callees:
 
     def _uses_only_numbers(self, function: FunctionType) -> bool:
         code, scope = function.__code__, vars(builtins) | function.__globals__
-        attributes = [i.argval for i in instructions(code) if i.opname in ("LOAD_ATTR", "LOAD_METHOD")]
+        attributes = [i.argval for i in instructions(code) if i.opname == "LOAD_ATTR"]
         if any(name in ("write", "writelines", "tofile") or name.startswith(("save", "dump")) for name in attributes):
             return False
         return all(

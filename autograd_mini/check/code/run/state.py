@@ -76,7 +76,7 @@ def differs(a: Any, b: Any) -> bool:
 def children(value: Any) -> Iterable[tuple[Any, Any]]:
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return zip(map(Attribute, value._fields), value)
-    if isinstance(value, dict):
+    if isinstance(value, dict | frozendict):
         return value.items()
     if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.dtype == object and value.ndim):
         return enumerate(value)
@@ -124,12 +124,14 @@ def get(value: Any, path: Path) -> Any:
 
 
 def put(holder: Any, path: Path, new: Any) -> Any:
-    """Bind the path to a new value, and return the holder, which is a new one if it was a tuple."""
+    """Bind the path to a new value, and return the holder, which is a new one if it cannot change."""
     if not path:
         return new
     key, child = path[0], put(get(holder, path[:1]), path[1:], new)
     if child is get(holder, path[:1]):
         return holder
+    if isinstance(holder, frozendict):
+        return type(holder)(holder | {key: child})
     if isinstance(holder, tuple):
         if isinstance(key, Attribute):
             return holder._replace(**{key: child})  # type: ignore[attr-defined]
