@@ -63,10 +63,7 @@ class Taken(NamedTuple):
 def _numpy_parameters(function: Function) -> tuple[Parameter, ...]:
     if isinstance(function, np.ufunc):  # NumPy has already named all but the inputs.
         return ()
-    try:
-        return tuple(inspect.signature(function).parameters.values())
-    except ValueError:  # Before NumPy 2.4, functions written in C have no signature.
-        return ()
+    return tuple(inspect.signature(function).parameters.values())
 
 
 @functools.cache

@@ -206,10 +206,7 @@ def function(trace: Recorder, f: Any, args: tuple[Any, ...], kwargs: dict[str, A
 
 
 def _last_is_out(f: Any, count: int) -> bool:
-    try:
-        return list(inspect.signature(f).parameters)[count - 1 : count] == ["out"]
-    except ValueError:  # Before NumPy 2.4, functions written in C have no signature.
-        return f in (np.dot, np.concatenate) and count == 3
+    return list(inspect.signature(f).parameters)[count - 1 : count] == ["out"]
 
 
 def _of_one_array(f: Any, x: Tracer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -112,8 +112,7 @@ def unstack(x: Value, *, axis: int = 0) -> list[Any]:
     return [x[along(axis, x.ndim, i)] for i in range(x.shape[axis])]
 
 
-if hasattr(np, "unstack"):  # NumPy 2.1 added it.
-    implements(np.unstack)(unstack)
+implements(np.unstack)(unstack)
 
 
 @implements(np.tile)

@@ -79,9 +79,8 @@ def _running(accumulate: Callable[..., Value], start: float) -> Callable[..., Va
     return running
 
 
-if hasattr(np, "cumulative_sum"):  # NumPy 2.1 added them.
-    implements(np.cumulative_sum)(_running(cumsum, 0))
-    implements(np.cumulative_prod)(_running(cumprod, 1))
+implements(np.cumulative_sum)(_running(cumsum, 0))
+implements(np.cumulative_prod)(_running(cumprod, 1))
 
 
 @implements(np.gradient)

@@ -236,9 +236,8 @@ def _correlate(a: Value, v: Value, mode: str = "valid") -> Value:
     return convolve(a, v[::-1], mode) if len(a) >= len(v) else convolve(v, a[::-1], mode)[::-1]
 
 
-if hasattr(np, "matvec"):  # NumPy 2.2 added them.
-    implements(np.matvec)(lambda a, v: matmul(a, asarray(v)[..., None])[..., 0])
-    implements(np.vecmat)(lambda v, a: matmul(asarray(v)[..., None, :], a)[..., 0, :])
+implements(np.matvec)(lambda a, v: matmul(a, asarray(v)[..., None])[..., 0])
+implements(np.vecmat)(lambda v, a: matmul(asarray(v)[..., None, :], a)[..., 0, :])
 
 
 def _diagonal_places(rows: int, columns: int, offset: int) -> tuple[Any, Any]:
