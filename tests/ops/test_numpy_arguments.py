@@ -161,3 +161,11 @@ def test_reshape_copies_or_not_as_it_is_told():
     assert_array_equal(x.data[0, :2], [X[0, 0], 7])
     with pytest.raises(ValueError, match="copy=False"):
         x.T.reshape(-1, copy=False)
+
+
+def test_dot_warns_where_numpy_does_and_names_the_callers_line():
+    a, b = np.arange(6.0).reshape(2, 3), np.arange(24.0).reshape(4, 3, 2)
+    with pytest.warns(DeprecationWarning, match="tensordot") as caught:
+        product = np.dot(ag.Tensor(a), b)
+    assert np.array_equal(product.data, np.tensordot(a, b, axes=[-1, -2]))
+    assert [warning.filename for warning in caught] == [__file__]

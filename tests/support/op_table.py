@@ -149,7 +149,7 @@ rows("interp", (5,), V, V, call=lambda f, x, xp, fp: f(x, np.cumsum(xp) / 3, fp)
 rows("polyval outer kron append", V, M)
 rows("convolve", (6,), V, call=given("same"))
 for a, b in [(M, V), (V, V), ((3,), M), (M, (4, 2)), (T, V), ((3,), T), (T, (4, 2)), ((2, 3), T), (T, (1, 4, 2))]:
-    rows("matmul dot", a, b)
+    rows("matmul dot" if len(a) < 2 or len(b) < 3 else "matmul", a, b)  # NumPy has deprecated the rest for dot.
 rows("linear", T, M, (3,))
 rows("linear inner vdot vecdot", M, M)
 rows("tensordot", T, M)

@@ -3,7 +3,9 @@
 import itertools
 import math
 import operator
+import warnings
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -24,6 +26,9 @@ def dot(a: Value, b: Value) -> Value:
         return multiply(a, b)
     if b.ndim <= 2:
         return matmul(a, b)
+    if a.ndim >= 2:
+        message = "NumPy has deprecated dot for a.ndim >= 2 and b.ndim > 2. Write np.tensordot(a, b, axes=[-1, -2])."
+        warnings.warn(message, DeprecationWarning, skip_file_prefixes=(str(Path(__file__).parents[2]),))
     columns = as_rows(swapped(b)).T
     return matmul(a, columns).reshape(*a.shape[:-1], *b.shape[:-2], b.shape[-1])
 

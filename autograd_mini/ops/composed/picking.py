@@ -77,7 +77,10 @@ implements(np.extract)(lambda condition, x: take(x, np.flatnonzero(condition)))
 
 @implements(np.sort)
 @differentiable
-def sort(x: Value, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Value:
-    """The elements in rising order along an axis. Equal ones keep their order, whatever the `kind`."""
+def sort(
+    x: Value, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None, descending: bool = False
+) -> Value:
+    """The elements in order along an axis, with NaN last. Equal ones keep their order, whatever the `kind`."""
     x, axis = (reshape(x, -1), 0) if axis is None else (asarray(x), axis)
-    return in_memory_order(take_along_axis(x, np.argsort(x, axis=axis, kind="stable"), axis), like=x)
+    order = np.argsort(x, axis=axis, stable=True, descending=descending)
+    return in_memory_order(take_along_axis(x, order, axis), like=x)
