@@ -56,12 +56,16 @@ implements(np.nanmedian)(lambda x, axis=None, *, keepdims=False: _nanquantile(x,
 def _partition(x: Value, kth: Any, axis: int | None = -1, *, descending: bool = False) -> Value:
     x, axis = (reshape(x, -1), 0) if axis is None else (x, axis)
     # np.argpartition may choose another order than np.partition does.
-    order = np.argsort(np.partition(value_of(x), kth, axis, descending=descending), axis=axis, kind="stable")
+    options: dict[str, Any] = {"descending": True} if descending else {}  # NumPy 2.5 has no such keyword.
+    order = np.argsort(np.partition(value_of(x), kth, axis, **options), axis=axis, kind="stable")
     return take_along_axis(sort(x, axis), np.argsort(order, axis=axis), axis)
 
 
-@implements(np.top_k)
 def _top_k(x: Value, k: int, *, axis: int | None = -1, mode: Any = "largest", sorted: bool = True) -> tuple[Value, Any]:
     x, axis = (reshape(x, -1), 0) if axis is None else (x, axis)
     _, indices = np.top_k(value_of(x), k, axis=axis, mode=mode, sorted=sorted)
     return take_along_axis(x, indices, axis), indices
+
+
+if hasattr(np, "top_k"):  # NumPy 2.6 added it.
+    implements(np.top_k)(_top_k)

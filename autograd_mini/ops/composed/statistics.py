@@ -66,9 +66,12 @@ def ptp(x: Value, axis: Axis = None, *, keepdims: bool = False) -> Value:
     return reductions.max(x, axis, keepdims=keepdims) - reductions.min(x, axis, keepdims=keepdims)
 
 
-@implements(np.minmax)
 def _minmax(x: Value, axis: Axis = None, *, keepdims: bool = False) -> tuple[Value, Value]:
     return reductions.min(x, axis, keepdims=keepdims), reductions.max(x, axis, keepdims=keepdims)
+
+
+if hasattr(np, "minmax"):  # NumPy 2.6 added it.
+    implements(np.minmax)(_minmax)
 
 
 @implements(np.cov)
