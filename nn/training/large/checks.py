@@ -6,7 +6,7 @@ from typing import Any
 from .. import datasets
 from ..trainers import EVALUATION_BATCH, Pair, warn
 from .copies import NoRoom, on_disk
-from .orders import rows_in_a_run
+from .orders import rows_in_a_run, rows_to_load
 from .rows import Rows, is_computed, rows_in_a_piece, share
 
 MOST_WASTE = 4  # A chunk may be so many times as long as what we want of it.
@@ -27,7 +27,8 @@ def checked(x: Any, d: Any, purpose: str, batch_size: int | None, shuffle: bool)
     elif shuffle and x.is_numpy:
         pair = x, (d if d.is_numpy else on_disk(d))
     else:
-        wanted = rows_in_a_run(piece) if shuffle else piece
+        size = rows_to_load(x, d, batch_size)
+        wanted = rows_in_a_run(size) if shuffle else size
         pair = _quick(x, wanted), _quick(d, wanted)
     for rows, source, original in zip(pair, (x, d), given):
         size = max(1, share(4) // source.row_bytes)

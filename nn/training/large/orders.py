@@ -10,6 +10,11 @@ from .copies import temporary_array
 from .rows import Rows, rows_in_a_piece, share
 
 REGIONS = 128  # A shuffled piece of a chunked array has a run of rows from each of so many regions.
+BATCHES_IN_A_STEP = 3  # A compiled step holds about so many copies of its batch. With wide rows, that counts.
+
+
+def rows_to_load(x: Rows, d: Rows, batch_size: int) -> int:
+    return max(1, rows_in_a_piece(x, d) // batch_size - BATCHES_IN_A_STEP) * batch_size
 
 
 def rows_in_a_run(piece: int) -> int:
@@ -21,7 +26,7 @@ class Pieces:
 
     def __init__(self, x: Rows, d: Rows, batch_size: int) -> None:
         self.sources, self.samples, self.batch_size = (x, d), len(x), batch_size
-        self.size = max(1, rows_in_a_piece(x, d) // batch_size) * batch_size
+        self.size = rows_to_load(x, d, batch_size)
         spare = 0 if x.is_numpy else batch_size - 1  # for the rows that wait for the next piece
         inputs, targets = (np.zeros((self.size + spare, *rows.shape[1:]), rows.dtype) for rows in self.sources)
         self.buffers = inputs, targets

@@ -28,9 +28,9 @@ def is_outside_memory(data: Any) -> bool:
         return False
     if is_computed(data):
         return True
-    if hasattr(data, "iloc") or hasattr(data, "columns") or hasattr(data, "__dlpack__"):
+    if any(hasattr(data, sign) for sign in ("iloc", "columns", "nnz", "__dlpack__")):  # tables, sparse and dense arrays
         return False
-    return not hasattr(data, "dtype") or isinstance(data.dtype, np.dtype)
+    return isinstance(data.dtype, np.dtype) if hasattr(data, "dtype") else not hasattr(data, "__array__")
 
 
 def is_computed(data: Any) -> bool:
