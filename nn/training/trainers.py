@@ -27,8 +27,8 @@ kept_steps, kept_errors = Shelf(), Shelf()
 def warn(message: str) -> None:
     """Warn at the line that called `fit`."""
     frames = traceback.walk_stack(sys._getframe())
-    depth = next(i for i, (frame, _) in enumerate(frames, 1) if frame.f_globals["__name__"] == f"{__package__}.loop")
-    warnings.warn(message, stacklevel=depth + 1)
+    depths = (i for i, (frame, _) in enumerate(frames, 1) if frame.f_globals["__name__"] == f"{__package__}.loop")
+    warnings.warn(message, stacklevel=next(depths, 1) + 1)  # An estimator runs a trainer without `fit`.
 
 
 class Trainer:
