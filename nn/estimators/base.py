@@ -20,7 +20,7 @@ from .weights import LayerArrays, new_model
 lazy from .lbfgs import minimise
 
 FLOATS = (np.float64, np.float32)
-ELEMENTS_AT_ONCE = 2**18  # of the widest layer, in a prediction. They stay in the cache.
+ELEMENTS_AT_ONCE = 2**20  # of the widest layer, in a prediction. They stay in the cache.
 # What a new fit forgets. It would not overwrite them all if it failed, or had another solver.
 RESULTS = (
     "model_", "classes_", "_optimizer", "loss_curve_", "best_loss_", "validation_scores_", "best_validation_score_",

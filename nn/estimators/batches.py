@@ -12,7 +12,9 @@ from ..training.rollback import kept_finite
 from ..training.trainers import HostTrainer
 from .objective import Objective
 
-WORK_OF_A_COMPILATION = 5e8  # Rows times weights that can be trained in the time that it takes.
+# A short batch that is not filled costs a second compilation, and two calls from Python in each epoch. These are the
+# rows times weights that could be trained in that time.
+WORK_OF_A_COMPILATION, WORK_OF_TWO_CALLS = 5e8, 5e5
 MOST_BYTES_COPIED = 2**26
 
 
@@ -23,7 +25,7 @@ class Batches:
         self.samples = samples = len(x)
         size = min(size, _rounded_up(samples))
         spare = -samples % size
-        wasted = spare * epochs * sum(p.size for p in optimizer.params)
+        wasted = epochs * (spare * sum(p.size for p in optimizer.params) - WORK_OF_TWO_CALLS)
         if wasted > WORK_OF_A_COMPILATION or x.nbytes > MOST_BYTES_COPIED:
             size, spare = min(size, samples), 0
         if spare:

@@ -35,7 +35,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             if classes is None:
                 raise ValueError("The first call to partial_fit needs every label. Pass classes=np.unique(all_labels).")
             self.classes_ = unique_labels(classes)
-        elif classes is not None and not np.array_equal(unique_labels(classes), self.classes_):
+        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise ValueError(
                 f"classes={classes!r} is not the same as on the first call, {self.classes_}. Leave it out, or start "
                 "again with a new estimator."
@@ -79,15 +79,15 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
                 f"y has shape {y.shape}, but the earlier targets were {self._binarizer.y_type_}. Give y their form, or "
                 "start again with a new estimator."
             )
-        found, known = set(unique_labels(y).tolist()), set(self.classes_.tolist())
+        found, known = set(y.tolist() if y.ndim == 1 else unique_labels(y).tolist()), set(self.classes_.tolist())
         if is_partial and not found <= known:
             raise ValueError(
-                f"y has the labels {sorted(found - known)}, which are not in classes_, {self.classes_}. Name every "
-                "label in classes= on the first call to partial_fit."
+                f"y has the labels {sorted(found - known, key=str)[:10]}, which are not in classes_, "
+                f"{self.classes_}. Name every label in classes= on the first call to partial_fit."
             )
         if not is_partial and found != known:
             raise ValueError(
-                f"warm_start needs the classes of the last fit, {self.classes_}, but y has {sorted(found)}. Use "
+                f"warm_start needs the classes of the last fit, {self.classes_}, but y has {unique_labels(y)}. Use "
                 "partial_fit for a part of the classes, or warm_start=False for other ones."
             )
 

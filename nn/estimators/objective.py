@@ -38,7 +38,7 @@ class Objective:
         total = weights.sum()
         share = (total != 0) / np.where(total != 0, total, 1)  # A batch without any weight has no gradient.
         error = (LOSSES[self.output](u, d, reduction="none") * weights).sum() * share
-        objective = error + l2_penalty([layer.weight for layer in self.model.layers], self.alpha.data * share)
+        objective = error + l2_penalty([layer.weight for layer in self.model.layers], self.alpha.data) * share
         if self.output == "identity" and (outputs := d.shape[1]) > 1:
             # scikit-learn descends the sum over the outputs, but reports their mean, and `tol` applies to that.
             return objective - error.detach() * (1 - 1 / outputs)

@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -125,7 +126,7 @@ def test_the_accuracy_is_that_of_scikit_learn(kind, load, seed):
 
 
 def test_a_short_last_batch_gives_the_same_unfilled(monkeypatch):
-    monkeypatch.setattr(batches, "WORK_OF_A_COMPILATION", 0)
+    monkeypatch.setattr(batches, "MOST_BYTES_COPIED", 0)
     assert_same(*(e.fit(X, TARGETS["text"]) for e in pair("text", alpha=1)))
 
 
@@ -164,7 +165,7 @@ def test_frames_and_sparse_matrices():
 
 
 def test_many_rows_are_predicted_in_parts():
-    assert_same(*(e.fit(X, TARGETS["text"]) for e in pair("text")), np.tile(X, (600, 1)))
+    assert_same(*(e.fit(X, TARGETS["text"]) for e in pair("text")), np.tile(X, (2000, 1)))
 
 
 def test_a_batch_without_weight_does_no_harm():
@@ -172,11 +173,21 @@ def test_a_batch_without_weight_does_no_harm():
     assert np.isfinite(pair("text", shuffle=False)[0].fit(X, TARGETS["text"], weights).loss_curve_).all()
 
 
-def test_a_search_traces_once():
+@pytest.mark.parametrize("solver", ["adam", "sgd"])
+def test_a_search_traces_once(solver):
     kept_steps.versions.clear()
     for alpha, rate, rows in [(0, 0.1, 90), (1e-3, 0.01, 89), (1.0, 0.02, 70)]:
-        pair("text", alpha=alpha, learning_rate_init=rate)[0].fit(X[:rows], TARGETS["text"][:rows], WEIGHTS[:rows])
+        ours = pair("text", solver=solver, alpha=alpha, learning_rate_init=rate, momentum=rate)[0]
+        ours.fit(X[:rows], TARGETS["text"][:rows], WEIGHTS[:rows])
     assert len(kept_steps.versions) == 1
+
+
+def test_threads_give_the_numbers_of_one():
+    def losses(alpha):
+        return pair("text", alpha=alpha)[0].fit(X, TARGETS["text"]).loss_curve_
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(losses, range(8))) == [losses(alpha) for alpha in range(8)]
 
 
 def test_the_model_is_the_estimators_own():
