@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.base import is_classifier
 from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -56,7 +55,6 @@ class BaseMLP(arguments.Arguments):
                 delattr(self, name)
         is_first = not self.__sklearn_is_fitted__()
         X, y = validate_data(self, X, y, accept_sparse=["csr", "csc"], multi_output=True, dtype=FLOATS, reset=is_first)
-        y = y.toarray() if issparse(y) else y
         dtype = X.dtype if is_first else self.model_.layers[0].weight.dtype
         d, output = self._targets(column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y, dtype, is_first, is_partial)
         x, table = inputs.dense(X, dtype), inputs.with_weights(d, sample_weight)

@@ -14,7 +14,7 @@ from .objective import Objective
 
 # A short batch that is not filled costs a second compilation, and two calls from Python in each epoch. These are the
 # rows times weights that could be trained in that time.
-WORK_OF_A_COMPILATION, WORK_OF_TWO_CALLS = 5e8, 5e5
+WORK_OF_A_COMPILATION, WORK_OF_TWO_CALLS = 2e9, 1e6
 MOST_BYTES_COPIED = 2**26
 
 

@@ -45,7 +45,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
     def predict(self, X: Any) -> Any:
         """The likeliest label of each row or, after multilabel targets, a 0 or 1 for each label."""
-        u = self._outputs(X)
+        u = self._outputs(X)  # First, since it says so if the estimator is not fitted.
         return self._binarizer.inverse_transform(u, threshold=0)
 
     def predict_proba(self, X: Any) -> Any:
@@ -56,11 +56,9 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         return ag.sigmoid(np.hstack([-u, u]) if self.n_outputs_ == 1 else u)
 
     def predict_log_proba(self, X: Any) -> Any:
-        """The log of `predict_proba`. It comes from the logits, so it is finite where a probability rounds to 0."""
-        u = self._outputs(X)
-        if self.out_activation_ == "softmax":
-            return ag.log_softmax(u)
-        return ag.log_sigmoid(np.hstack([-u, u]) if self.n_outputs_ == 1 else u)
+        """The log of `predict_proba`, which is −inf where a probability rounds to 0."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
 
     def _targets(self, y: Any, dtype: Any, is_first: bool, is_partial: bool) -> tuple[Any, str]:
         if is_first:

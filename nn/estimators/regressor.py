@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import RegressorMixin
 from sklearn.utils import check_array
 from sklearn.utils.metaestimators import available_if
@@ -49,6 +50,7 @@ class MLPRegressor(RegressorMixin, BaseMLP, _LossFirst):
         return np.exp(u) if self.out_activation_ == "exp" else u
 
     def _targets(self, y: Any, dtype: Any, is_first: bool, is_partial: bool) -> tuple[Any, str]:
+        y = y.toarray() if issparse(y) else y
         d = check_array(y, ensure_2d=False, dtype=dtype, input_name="y").reshape(len(y), -1)
         if self.loss == "poisson" and d.min() < 0:
             raise ValueError(

@@ -161,7 +161,8 @@ def test_frames_and_sparse_matrices():
     assert_same(*(e.fit(frame, labels) for e in pair("text")), frame)
     sparse = scipy.sparse.csr_array(X * (X > 0))
     assert_same(*(e.fit(sparse, TARGETS["text"]) for e in pair("text")), sparse)
-    assert MLPClassifier(**SMALL).fit(X, scipy.sparse.csr_array(TARGETS["multilabel"])).predict(X).shape == (90, 3)
+    ours, theirs = (e.fit(X, scipy.sparse.csr_array(TARGETS["multilabel"])).predict(X) for e in pair("multilabel"))
+    assert (ours.toarray() == theirs.toarray()).all()
 
 
 def test_many_rows_are_predicted_in_parts():
