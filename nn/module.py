@@ -232,8 +232,8 @@ def _inside(key: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield key, value
     elif isinstance(value, Compiled):
         yield from _inside(key, value.function)
-    elif isinstance(value, list | tuple | dict):
-        for inner, item in value.items() if isinstance(value, dict) else enumerate(value):
+    elif isinstance(value, list | tuple | dict | frozendict):
+        for inner, item in enumerate(value) if isinstance(value, list | tuple) else value.items():
             yield from _inside(f"{key}.{inner}", item)
 
 
