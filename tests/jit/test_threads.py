@@ -14,6 +14,7 @@ import pytest
 
 import autograd_mini as ag
 import nn
+from autograd_mini.jit import cores
 from autograd_mini.jit.compile import driver
 from autograd_mini.jit.run import pace, workers
 
@@ -95,10 +96,10 @@ def test_a_small_program_starts_no_thread(threads):
     assert not worker_threads()
 
 
-@pytest.mark.parametrize(("text", "count"), [("3", 3), (" 4,2", 4), ("1000", workers.MOST)])
+@pytest.mark.parametrize(("text", "count"), [("3", 3), (" 4,2", 4), ("1000", cores.MOST)])
 def test_the_number_of_threads_follows_the_environment(text, count, threads):
     threads(text)
-    assert workers.thread_count() == count
+    assert cores.thread_count() == count
 
 
 def test_calls_from_several_threads_get_their_own_results(threads):

@@ -15,8 +15,8 @@ import numpy as np
 from ..compile import driver
 from ..compile.buffers import aligned
 from ..compile.kernels.ir import SCRATCH
+from ..cores import MOST, thread_count
 
-MOST_UNASKED, MOST = 16, 64  # threads, the caller's included
 WINDOW = 0.03  # Seconds of work over which a worker sees how much of a core it gets.
 FAIR = 0.75  # With less of one than this, it is in another thread's way.
 LONGEST_REST = 2.0
@@ -24,14 +24,6 @@ LONGEST_REST = 2.0
 team = aligned(8 * driver.LINE_WORDS * MOST).view(np.uint64)  # See driver.py.
 _workers: list[Worker] | None = None  # None until a program needs them
 _hiring = threading.RLock()
-
-
-def thread_count() -> int:
-    """As `OMP_NUM_THREADS` says, which joblib and Dask set in their workers. Else one for each core we may use."""
-    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    if asked.isdecimal() and int(asked):
-        return min(int(asked), MOST)
-    return min(len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1, MOST_UNASKED)
 
 
 class Worker(threading.Thread):
