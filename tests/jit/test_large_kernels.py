@@ -55,6 +55,20 @@ def test_products_of_any_size_and_layout_with_what_follows_them(seed, small):
     assert_agrees(lambda a, b, bias, c: then(left(a) @ right(b), bias, other(c)), inputs)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_matrix_that_many_products_read_is_packed_once(seed, small):
+    rng, normal = seeded(seed)
+    rows, k, n = rng.integers([2, 2, 20], [8, 90, 150]).tolist()
+    shape, view = laid_out(rng, (k, n))
+
+    def f(x, b):
+        b = view(b)
+        return [np.tanh(part @ b) for part in x]
+
+    steps = assert_agrees(f, [normal(3, rows, k), normal(*shape)]).describe("steps")
+    assert steps.count("pack") <= 1
+
+
 @pytest.mark.parametrize("name", NATIVE)
 @pytest.mark.parametrize("seed", range(2))
 def test_products_larger_than_the_scratch_memory(seed, name, monkeypatch):

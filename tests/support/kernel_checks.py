@@ -35,6 +35,7 @@ def split_everything(monkeypatch):
         (steps, "LARGE", 64),
         (steps, "LEAST_STRETCH", 4),
         (products, "LARGE", 0),
+        (products, "NEAREST", 0),
         (products, "PACKED_ROWS", 8),
         (product_kernels, "DEPTH", 32),
         (product_kernels, "PACKED", 256),

@@ -8,16 +8,17 @@ import numpy as np
 
 from ...core import Shape
 from . import layout
-from .buffers import LINE, Ref
+from .buffers import Ref
 from .kernels.ir import Target
+from .kernels.packing import Pack
 from .kernels.products import Product
 from .steps import Body, Steps
 
 NARROW = 8  # With fewer columns, a loop fills its vectors better by itself.
-OFTEN = 3  # A matrix that this many products read is copied once for all, and not packed by each.
+OFTEN = 3  # A matrix that this many products read is packed once for all.
 PACKED_ROWS = 64  # From this many rows of A on, packing a panel of B pays.
 LARGE = 2**20  # multiply-adds
-NEAR = 2**19  # Bytes that can stay in a core's own cache.
+NEAREST, NEAR = 2**14, 2**19  # Bytes that can stay in a core's first cache, and in its second.
 
 
 class Planned(NamedTuple):
@@ -64,15 +65,19 @@ def plan(steps: Steps, a: Ref, b: Ref, uses: tuple[int, int], wants_columns: boo
     is_read_often = uses[1] >= OFTEN and m < PACKED_ROWS
     if dots:
         a, b = _along_rows(steps, a), _along_rows(steps, b.mT).mT
-    elif is_read_often or b in steps.copies or not layout.runs_along_rows(b.mT) or b.size < math.prod(batch) * k * n:
+    elif b in steps.copies or not layout.runs_along_rows(b.mT) or b.size < math.prod(batch) * k * n:
         b = _along_rows(steps, b)
     a, b = (x.broadcast(batch + x.shape[-2:]) for x in (a, b))
     c = home if home and layout.runs_along_rows(home) else Ref.new((*batch, m, n), dtype)
     in_b = (*b.strides[:-1], b.strides[-1] if n > 1 else 1)
-    kernel = Product(batch, m, n, k, dtype, a.strides, in_b, c.strides, dots)
     # Sharing rows, each thread reads all of B. Sharing columns, it reads all of A, and the next step gets C from both.
-    stays_near = is_read_often and b.size * dtype.itemsize <= NEAR
-    kernel = kernel._replace(packs=_packs(kernel, target), by_columns=not stays_near and k * n > m * (k + n))
+    by_columns = k * n > m * (k + n) and not (is_read_often and b.size * dtype.itemsize <= NEAR)
+    kernel = Product(batch, m, n, k, dtype, a.strides, in_b, c.strides, dots, by_columns=by_columns)
+    if is_read_often and not dots and not batch and (in_b[-1] != 1 or b.size * dtype.itemsize > NEAREST):
+        pack = Pack(k, n, kernel.tile(target)[1], dtype, in_b)
+        kernel, b = kernel._replace(b=(pack.width, k), is_packed=True), _packed(steps, b, pack)
+    else:
+        kernel = kernel._replace(packs=_packs(kernel, target))
     order = (*range(axes), axes + swapped, axes + 1 - swapped)
     return Planned(kernel, a, b, c.permuted(order), order, lambda ref: ref.strides)
 
@@ -89,17 +94,18 @@ def _blocks_of_the_sum(kernel: Product) -> int:
 def _packs(kernel: Product, target: Target) -> bool:
     if kernel.dots or kernel.b[-1] != 1:
         return not kernel.dots
-    is_ragged = kernel.n % target.lanes(kernel.dtype) > 0  # Its rows straddle cache lines, and end in part of a vector.
-    return kernel.m >= PACKED_ROWS and kernel.k >= 32 and (is_ragged or kernel.b[-2] > kernel.tile(target)[1])
+    lanes, stride = target.lanes(kernel.dtype), kernel.b[-2]
+    is_ragged = kernel.n % lanes or stride % lanes  # Its rows straddle cache lines, or end in part of a vector.
+    fewest = PACKED_ROWS // 3 if is_ragged else PACKED_ROWS if stride > kernel.tile(target)[1] else math.inf
+    return kernel.m >= fewest and kernel.k >= 32
+
+
+def _packed(steps: Steps, b: Ref, pack: Pack) -> Ref:
+    if (b, pack) not in steps.packed:
+        steps.packed[b, pack] = Ref.new((math.ceil(pack.n / pack.width), pack.k, pack.width), b.dtype)
+        steps.kernel(pack, [b], [steps.packed[b, pack]])
+    return steps.packed[b, pack]
 
 
 def _along_rows(steps: Steps, ref: Ref) -> Ref:
-    if layout.runs_along_rows(ref):
-        return ref
-    if ref in steps.copies or ref.shape[-1] * ref.dtype.itemsize % (8 * LINE):
-        return steps.contiguous(ref)
-    if ref not in steps.padded:  # Rows that are a power of two apart would crowd into a few sets of the cache.
-        wider = Ref.new((*ref.shape[:-1], ref.shape[-1] + LINE // ref.dtype.itemsize), ref.dtype)
-        steps.padded[ref] = wider._replace(shape=ref.shape)
-        steps.copy(ref, steps.padded[ref])
-    return steps.padded[ref]
+    return ref if layout.runs_along_rows(ref) else steps.contiguous(ref)

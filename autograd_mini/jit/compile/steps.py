@@ -52,7 +52,7 @@ class Steps:
     def __init__(self, target: Target | None) -> None:
         self.target, self.steps = target, list[Step]()
         self.copies: dict[Ref, Ref] = {}  # contiguous ones
-        self.padded: dict[Ref, Ref] = {}  # and those with a gap after each row
+        self.packed: dict[tuple[Ref, Kernel], Ref] = {}
 
     def is_native(self, dtype: DType) -> bool:
         return self.target is not None and has_native_type(dtype)

@@ -10,24 +10,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ....core import Shape
-from .ir import ALWAYS, SCRATCH, DType, Function, Pointer, Span, Split, Target, Vector, rounded_up
+from .ir import ALWAYS, SCRATCH, DType, Function, Pointer, Split, Target, Vector, rounded_up
 from .loops import Loop, Operand, Walk, across_lanes
-from .moves import square, squares, turn
+from .packing import Block, Pack, vectors_of
 from .tiles import IN_FLIGHT, busier_half, dots_tile, outer_tile
 
 DEPTH = 256  # terms in a block
 PACKED = SCRATCH // 64  # vectors of B that are packed at a time
 PREFETCHED = 2**12  # A result of this many elements is seldom in the nearest cache.
-
-
-class Block(NamedTuple):
-    """One of `count` stretches of the sum."""
-
-    number: int | str
-    count: int  # type: ignore[assignment]
-    start: int | str
-    length: int | str
-    longest: int
 
 
 class Product(NamedTuple):
@@ -46,6 +36,7 @@ class Product(NamedTuple):
     adding: bool = False  # C += A B. Not with `dots`.
     overlapping: Shape = ()  # Axes along which it adds to one place twice, and which threads must not split.
     packs: bool = False  # Then B may also be stored by columns. Not with `dots` or `also`.
+    is_packed: bool = False  # B is the result of `Pack`. Its strides lead to the start of each panel.
     by_columns: bool = False  # Threads had better share out the columns than the rows.
     then: Loop | None = None  # This has C's shape, and runs on each tile as soon as it is done. Not with `dots`.
 
@@ -124,39 +115,13 @@ class Product(NamedTuple):
         with f.spans(across or (0, panels), most) if panels > most else contextlib.nullcontext(across) as span:
             scratch = Pointer(f, "%scratch", self.dtype)
             before = scratch.at(span[0], -width * block.longest) if span else scratch
-            (self._pack if self.b[-1] == 1 else self._pack_turned)(one.pointers[1], before, block, span)
+            Pack(self.k, self.n, width, self.dtype, self.b[-2:], math.prod(self.batch)).some(
+                one.pointers[1], before, block, span
+            )
             for row, rows in f.chunks(self.m, height, span=down):
                 for column, columns in f.chunks(self.n, width, span=span):
                     a, _, *rest = one.along(-2, row).along(-1, column).pointers
                     yield one._replace(pointers=[a, before.at(column, block.longest), *rest]), rows, columns
-
-    def _spans(self, target: Target, columns: int) -> tuple[int, list[tuple[int, int]]]:
-        """The lanes of a vector, and for each vector in a row of a tile, where it starts and how many it uses."""
-        lanes = min(target.lanes(self.dtype), rounded_up(columns))
-        return lanes, [(start, min(lanes, columns - start)) for start in range(0, columns, lanes)]
-
-    def _pack(self, b: Pointer, packed: Pointer, block: Block, span: Span | None) -> None:
-        """`packed` is where the first panel of all would go."""
-        f, width = b.f, self.tile(b.f.target)[1]
-        for column, columns in f.chunks(self.n, width, span=span):
-            (lanes, spans), panel = self._spans(f.target, columns), packed.at(column, block.longest)
-            with f.loop(block.length) as i:
-                for j, used in spans:
-                    panel.at(i, width).at(j).store(b.at(column).at(i, self.b[-2]).at(j).load(used, lanes=lanes), lanes)
-
-    def _pack_turned(self, b: Pointer, packed: Pointer, block: Block, span: Span | None) -> None:
-        """The last column of B also fills the lanes that are past the end, so that one piece of code does it all."""
-        f, width, lanes = b.f, self.tile(b.f.target)[1], b.f.target.lanes(self.dtype)
-        side = min(square((*self.batch, self.k, self.n), self.dtype, f.target), rounded_up(self.n))
-        first, last = span or (0, math.ceil(self.n / width))
-        with f.loop(last, start=first) as number:
-            column, rows = f.index(number, "*", width), min(side, self.k)
-            with f.loop(min(width, math.ceil(self.n / lanes) * lanes, rounded_up(self.n)) // side) as j:
-                start, panel = f.index(column, "+", f.index(j, "*", side)), packed.at(column, block.longest).at(j, side)
-                places = [f.index(start, "+", i) for i in range(side)]
-                sources = [b.at(f.least(i, self.n - 1) if self.n % width else i, self.b[-1]) for i in places]
-                with squares(f, block.length, rows) as i:
-                    turn([x.at(i) for x in sources], panel.at(i, width), width, rows)
 
     def _terms(
         self, a: Pointer, b: Pointer, between: int, length: int | str, size: int, sums: list[Vector]
@@ -175,15 +140,20 @@ class Product(NamedTuple):
                 yield a.at(start, self.a[-1]), b.at(start, between), count
 
     def _outer_products(self, corner: Walk, block: Block, rows: int, columns: int) -> None:
-        f, (a, b, *others, c), (lanes, spans) = corner.f, corner.pointers, self._spans(corner.f.target, columns)
+        f, (a, b, *others, c), (lanes, spans) = (
+            corner.f,
+            corner.pointers,
+            vectors_of(columns, self.dtype, corner.f.target),
+        )
         between, size = self.tile(f.target)[1] if self.packs else self.b[-2], rows * len(spans)
+        is_whole = self.packs or self.is_packed  # The last vector of a packed row is filled up.
         copies = 1 if block.count > 1 else max(1, min(IN_FLIGHT // size, self.k // 8, 4))
         sums = [f.constant(0, self.dtype, lanes)] * (size * copies)
         if math.prod(self.batch) * self.m * self.n >= PREFETCHED:
             self._prefetch(corner, rows, columns)
         for left, right, count in self._terms(a, b, between, block.length, copies, sums):
             for step in range(count):
-                row = [right.at(step * between + j).load(lanes if self.packs else n, lanes=lanes) for j, n in spans]
+                row = [right.at(step * between + j).load(lanes if is_whole else n, lanes=lanes) for j, n in spans]
                 for i in range(rows):
                     factor = left.at(i * self.a[-2] + step * self.a[-1]).load(lanes, stride=0)
                     for j, x in enumerate(row, step * size + i * len(spans)):

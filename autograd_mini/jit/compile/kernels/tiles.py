@@ -16,7 +16,8 @@ def outer_tile(m: int, vectors: int, depth: int, target: Target, is_split: bool 
 
     def cost(tile: tuple[int, int]) -> float:
         rows, columns = _pieces(m, tile[0]), _pieces(vectors, tile[1])
-        slots = sum(i * j * (max(r * v, r + v + 1, IN_FLIGHT + 1) + (r + v) / 4) for r, i in rows for v, j in columns)
+        # A term takes its multiply-adds, its loads or its latency. B often comes from further away than A does.
+        slots = sum(i * j * (max(r * v, r + v + 1, IN_FLIGHT + 1) + r / 4 + v) for r, i in rows for v, j in columns)
         balance = (
             1 if is_split is None or not is_large else busier_half(*((m, tile[0]) if is_split else (vectors, tile[1])))
         )
