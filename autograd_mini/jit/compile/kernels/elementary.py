@@ -59,17 +59,19 @@ def exp(x: Vector) -> Vector:
 
 
 def _moderate_expm1(x: Vector) -> Vector:
-    n, p = _split(_clamped(x, -40.0, 40.0))
+    """For x between −40 and 40."""
+    n, p = _split(x)
     scale = _two_to_the(n, x.dtype)
     return p.fma(scale, scale - 1)
 
 
 def expm1(x: Vector) -> Vector:
-    return _moderate_expm1(x).unless(x.compare("gt", 40.0), exp(x)).intrinsic("copysign", x)
+    return _moderate_expm1(_clamped(x, -40.0, 40.0)).unless(x.compare("gt", 40.0), exp(x)).intrinsic("copysign", x)
 
 
 def tanh(x: Vector) -> Vector:
-    t = _moderate_expm1(x.intrinsic("fabs") * 2)
+    twice = x.intrinsic("fabs") * 2
+    t = _moderate_expm1(twice.unless(twice.compare("gt", 40.0), 40.0))
     return (t / (t + 2)).intrinsic("copysign", x)
 
 

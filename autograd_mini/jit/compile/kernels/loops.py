@@ -91,10 +91,13 @@ class Loop(NamedTuple):
                 self._stretch([row.along(-1, start)], count)
 
     def on_tile(self, corner: Walk, rows: int, columns: int) -> None:
-        f, width = corner.f, self.width(corner.f.target)
-        vectors = math.ceil(columns / self.lanes(f.target))
-        for i, height in f.chunks(rows, max(1, self.at_once(f.target) // vectors) if rows % 2 == 0 else 1):
-            for j, count in f.chunks(columns, width):
+        f, lanes, most = corner.f, self.lanes(corner.f.target), self.at_once(corner.f.target)
+        # Pieces that divide the tile need only one copy of the body.
+        pieces = [(r, v) for r in range(1, most + 1) for v in range(1, most // r + 1)]
+        pieces = [(r, v) for r, v in pieces if rows % r == 0 and math.ceil(columns / lanes) % v == 0]
+        height, vectors = max(pieces, key=math.prod)
+        for i, _ in f.chunks(rows, height):
+            for j, count in f.chunks(columns, vectors * lanes):
                 self._stretch([corner.along(-2, i).along(-1, j).along(-2, row) for row in range(height)], count)
 
     def _stretch(self, rows: list[Walk], count: int) -> None:

@@ -115,9 +115,8 @@ class Product(NamedTuple):
         with f.spans(across or (0, panels), most) if panels > most else contextlib.nullcontext(across) as span:
             scratch = Pointer(f, "%scratch", self.dtype)
             before = scratch.at(span[0], -width * block.longest) if span else scratch
-            Pack(self.k, self.n, width, self.dtype, self.b[-2:], math.prod(self.batch)).some(
-                one.pointers[1], before, block, span
-            )
+            pack = Pack(self.k, self.n, width, self.dtype, self.b[-2:], math.prod(self.batch))
+            pack.some(one.pointers[1], before, block, span)
             for row, rows in f.chunks(self.m, height, span=down):
                 for column, columns in f.chunks(self.n, width, span=span):
                     a, _, *rest = one.along(-2, row).along(-1, column).pointers
@@ -140,11 +139,8 @@ class Product(NamedTuple):
                 yield a.at(start, self.a[-1]), b.at(start, between), count
 
     def _outer_products(self, corner: Walk, block: Block, rows: int, columns: int) -> None:
-        f, (a, b, *others, c), (lanes, spans) = (
-            corner.f,
-            corner.pointers,
-            vectors_of(columns, self.dtype, corner.f.target),
-        )
+        f, (a, b, *others, c) = corner.f, corner.pointers
+        lanes, spans = vectors_of(columns, self.dtype, f.target)
         between, size = self.tile(f.target)[1] if self.packs else self.b[-2], rows * len(spans)
         is_whole = self.packs or self.is_packed  # The last vector of a packed row is filled up.
         copies = 1 if block.count > 1 else max(1, min(IN_FLIGHT // size, self.k // 8, 4))
