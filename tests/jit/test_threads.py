@@ -66,7 +66,7 @@ MODELS = {
 @pytest.mark.parametrize("name", MODELS)
 def test_training_gives_the_same_bits_with_any_number_of_threads(name, threads, monkeypatch):
     monkeypatch.setattr(pace, "ALWAYS_SHARED", 0)
-    monkeypatch.setattr(workers, "FAIR", 0)  # Eight threads may well crowd this machine.
+    monkeypatch.setattr(workers, "LOST", np.inf)  # Eight threads may well crowd this machine.
     make, x, shape = MODELS[name]
     labels, found = np.random.default_rng(0).integers(20, size=shape), []
     for count in (1, 2, 8):
@@ -78,7 +78,7 @@ def test_training_gives_the_same_bits_with_any_number_of_threads(name, threads, 
 
 
 def test_workers_take_shares_and_then_sleep(threads):
-    f, seat = product(), workers.team[driver.LINE_WORDS :]
+    f, seat = product(), workers.team[driver.LINE_WORDS :][: driver.LEFT_AT]
     deadline, seat[:] = time.monotonic() + 30, 0
     while not seat.any() and time.monotonic() < deadline:
         f(A, B)

@@ -13,7 +13,7 @@ from ..program import Named
 from .tracer import Recorder, Tracer
 
 PRODUCTS = frozenset({conv, conv_with_bias, conv_transpose, conv_weight})
-MOST_CHANNELS = 64  # With more in a group, BLAS's packing and threads pay for the copy of the windows.
+MOST_CHANNELS = 64  # With more in a group, one blocked product pays for the copy of the windows.
 FEWEST_SAMPLES = 8  # With a stride, only the samples lie side by side, and they must fill a vector.
 
 keeps_whole = ContextVar("keeps_whole", default=True)  # A device has no such kernel, but it has products.

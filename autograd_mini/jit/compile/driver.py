@@ -5,9 +5,9 @@ A program is a table of steps, so its length costs nothing to compile. These rec
 - A step: the kernel, its pointers, its number of parts, and the cycles that it takes.
 - A job: the steps, their end, repeats, copies before, copies after, their end, the team or 0, and scratch memory.
 - A copy: to, from, bytes, and how far each of the two moves on at each repeat. This is how `scan` feeds the loop.
-- The team: whether a job is using it, a bit for each worker that is awake, whether to stop, and a function that
-  gives way to other threads. From its next line on, each worker has a seat.
-- A seat: its state, then the kernel, pointers, first part, end and cycles of a share.
+- The team: whether a job is using it, a bit for each worker that is awake, whether to stop, a function that
+  gives way to other threads, and a clock. From its next line on, each worker has a seat.
+- A seat: its state, then the kernel, pointers, first part, end and cycles of a share. Further on, when its worker left.
 
 The caller offers each seat a share, and does its own. Then it takes back any offer that is still open. So it never
 waits for a worker that has not begun, and any number of workers gives the same result.
@@ -25,13 +25,13 @@ from .native import Engine
 
 STEP_WORDS, JOB_WORDS, COPY_WORDS = 4, 8, 5
 LINE_WORDS = 16  # Two threads must not write to one pair of cache lines.
-IN_USE, AWAKE, STOP, GIVE_WAY = range(4)
+IN_USE, AWAKE, STOP, GIVE_WAY, CLOCK = range(5)
+LEFT_AT = 8  # in a seat
 FREE, OFFERED, TAKEN, FAILED = range(4)
 
 SPIN = 64  # cycles that one look at a seat takes, roughly
 PATIENCE = 2**9  # After this many looks, other threads may have the core.
-IDLE = 2**14  # After this many with no job running, a worker goes to sleep.
-STINT = 2**26  # cycles after which a worker reports back, even if it is busy
+IDLE = 2**17  # After this many with no job running, a worker goes to sleep.
 
 STEP, SEAT = "{ptr, ptr, i64, i64}", "{i64, ptr, ptr, i64, i64, i64}"
 JOB, COPY = "{ptr, ptr, i64, ptr, ptr, ptr, ptr, ptr}", "{ptr, ptr, i64, i64, i64}"
@@ -161,8 +161,8 @@ exit:
   ret i32 %status
 }}
 
-; Take shares for a while. Gives 1 if there may be more, and 0 if it is time to sleep.
-define i64 @serve(ptr %team, i64 %bit, ptr %scratch) nounwind {{
+; Take shares for about so many cycles. Gives 1 if there may be more, and 0 if it is time to sleep.
+define i64 @serve(ptr %team, i64 %bit, ptr %scratch, i64 %stint) nounwind {{
 entry:
   %seat = call ptr @seat(ptr %team, i64 %bit)
   %awake = getelementptr i64, ptr %team, i64 {AWAKE}
@@ -174,7 +174,7 @@ look:
   %spent = phi i64 [0, %entry], [%spent.working, %work], [%spent.waiting, %wait]
   %state = load atomic i64, ptr %seat monotonic, align 8
   %offered = icmp eq i64 %state, {OFFERED}
-  %in.time = icmp ult i64 %spent, {STINT}
+  %in.time = icmp ult i64 %spent, %stint
   %taking = and i1 %offered, %in.time
   br i1 %taking, label %work, label %nothing
 work:
@@ -198,6 +198,10 @@ wait:
   br label %look
 exit:
   atomicrmw xor ptr %awake, i64 %bit monotonic
+  %clock.at = getelementptr ptr, ptr %team, i64 {CLOCK}
+  %clock = load ptr, ptr %clock.at
+  %left.at = getelementptr i64, ptr %seat, i64 {LEFT_AT}
+  call i32 %clock(ptr %left.at)
   %result = zext i1 %more to i64
   ret i64 %result
 }}
@@ -293,7 +297,7 @@ class Driver(NamedTuple):
     """Other Python threads go on while either function runs."""
 
     run: Any  # run(job)
-    serve: Any  # serve(team, a worker's bit, its scratch memory)
+    serve: Any  # serve(team, a worker's bit, its scratch memory, cycles)
     engine: Engine
 
 
@@ -302,7 +306,7 @@ def driver() -> Driver:
     with locks.llvm:
         engine = Engine(text(platform.machine()), optimise=False)
         run: Any = ctypes.CFUNCTYPE(ctypes.c_int64)(engine.address("run"))
-        serve = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_size_t] * 3)(engine.address("serve"))
+        serve = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_size_t] * 4)(engine.address("serve"))
     run.argtypes = None
     return Driver(run, serve, engine)
 

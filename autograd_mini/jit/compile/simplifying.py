@@ -96,8 +96,7 @@ def checks_first(nodes: list[Node], branches: Container[Node]) -> list[Node]:
     for_a_check: set[Node] = set()
     for node in reversed(nodes):
         is_light = node.op not in NOT_ELEMENTWISE or node.op in VIEWS
-        is_tiny = node.size == 1 and all(x.size == 1 for x in node.args)
-        serves = node in for_a_check and is_light and (is_tiny or node not in wanted_later)
+        serves = is_light and node in for_a_check and (node not in wanted_later or _is_one_number(node))
         if serves or node.op in ("input", "const") or (node.op == "check" and node not in branches):
             movable.add(node)
             for_a_check.update(node.args)
@@ -106,6 +105,11 @@ def checks_first(nodes: list[Node], branches: Container[Node]) -> list[Node]:
     after: dict[Node, int] = {}  # the place of the last node that stays where it is, and must come before
     barrier = -1
     for i, node in enumerate(nodes):
-        after[node] = max([barrier, *(after.get(x, -1) for x in node.args)]) if node in movable else i
+        after[node] = max([barrier] + [after.get(x, -1) for x in node.args]) if node in movable else i
         barrier = i if node in branches else barrier
     return sorted(nodes, key=lambda node: (after[node], node in movable, node.op == "check"))
+
+
+def _is_one_number(node: Node) -> bool:
+    """And made from single numbers. An elementwise op of no shape always is."""
+    return (not node.shape and node.op not in VIEWS) or all(x.size == 1 for x in (node, *node.args))

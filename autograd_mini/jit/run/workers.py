@@ -17,9 +17,11 @@ from ..compile.buffers import aligned
 from ..compile.kernels.ir import SCRATCH
 from ..cores import MOST, thread_count
 
-WINDOW = 0.03  # Seconds of work over which a worker sees how much of a core it gets.
-FAIR = 0.75  # With less of one than this, it is in another thread's way.
-LONGEST_REST = 2.0
+# A worker that loses its core for this many seconds within a window is in another thread's way, and rests.
+# Windows counts a thread's time in steps of 16 ms.
+LOST = 0.04 if sys.platform == "win32" else 0.005
+WINDOW, LONGEST_REST = 6 * LOST, 2.0
+STINT = 2**26  # cycles of work between two looks at the clock
 
 team = aligned(8 * driver.LINE_WORDS * MOST).view(np.uint64)  # See driver.py.
 _workers: list[Worker] | None = None  # None until a program needs them
@@ -29,7 +31,7 @@ _hiring = threading.RLock()
 class Worker(threading.Thread):
     def __init__(self, number: int) -> None:
         super().__init__(name=f"autograd-mini worker {number}", daemon=True)
-        self.bit, self.is_asleep = 1 << number, False
+        self.bit, self.seat, self.is_asleep = 1 << number, team[(number + 1) * driver.LINE_WORDS :], False
         self.bell: queue.SimpleQueue[None] = queue.SimpleQueue()  # Unlike an Event, Ctrl-C cannot leave it locked.
 
     def run(self) -> None:
@@ -38,15 +40,18 @@ class Worker(threading.Thread):
         elapsed, on_core, rest = 0.0, 0.0, WINDOW
         while not team[driver.STOP]:
             start, start_on_core = time.perf_counter(), time.thread_time()
-            is_needed = serve(*arguments)
-            elapsed, on_core = elapsed + time.perf_counter() - start, on_core + time.thread_time() - start_on_core
-            if elapsed > WINDOW:
-                is_crowded, elapsed, on_core = on_core < FAIR * elapsed, 0.0, 0.0
-                if is_crowded:
-                    with contextlib.suppress(queue.Empty):
-                        self.bell.get(timeout=rest)  # Only `dismiss` rings for a worker that is not asleep.
-                rest = min(2 * rest, LONGEST_REST) if is_crowded else WINDOW
-            if not is_needed and not team[driver.STOP]:
+            is_needed = serve(*arguments, STINT if rest == WINDOW else STINT // 16)  # After a rest, look sooner.
+            # The native code has read the clock, since waiting for the GIL is no sign of a crowd.
+            elapsed += int(self.seat[driver.LEFT_AT]) / 1e9 - start
+            on_core += time.thread_time() - start_on_core
+            if elapsed - on_core > LOST:
+                with contextlib.suppress(queue.Empty):
+                    self.bell.get(timeout=rest)  # Only `dismiss` rings for a worker that is not asleep.
+                elapsed, on_core, rest = 0.0, 0.0, min(4 * rest, LONGEST_REST)
+            elif elapsed > WINDOW:
+                elapsed, on_core, rest = 0.0, 0.0, max(rest / 2, WINDOW)
+            # The next job may have begun while this thread waited for the GIL.
+            if not (is_needed or team[driver.IN_USE] or team[driver.STOP]):
                 self.is_asleep = True
                 self.bell.get()
                 self.is_asleep = False
@@ -63,7 +68,12 @@ def _hire() -> list[Worker]:
     with _hiring:
         if _workers is None:
             _workers = []
-            team[driver.STOP], team[driver.GIVE_WAY] = 0, ctypes.cast(_give_way(), ctypes.c_void_p).value
+            team[driver.STOP] = 0
+            for word, function in (
+                (driver.GIVE_WAY, _give_way()),
+                (driver.CLOCK, ctypes.pythonapi.PyTime_PerfCounterRaw),
+            ):
+                team[word] = ctypes.cast(function, ctypes.c_void_p).value
             with contextlib.suppress(RuntimeError):  # If the system has no more threads, we do with those that we have.
                 for number in range(thread_count() - 1):
                     _workers.append(Worker(number))
