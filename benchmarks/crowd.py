@@ -52,6 +52,7 @@ elif __name__ == "__main__":
     rows = []
     for name in ("medium", "mnist", "cnn"):
         rounds = [[together(name, setting) for setting in ({"OMP_NUM_THREADS": "1"}, {})] for _ in range(3)]
-        (one, _), (usual, idle) = map(min, zip(*rounds))
+        (one, _), (usual, _) = map(min, zip(*rounds))
+        idle = max(idle for _, (_, idle) in rounds)
         rows.append([name, number(one), number(usual), number(usual / one), f"{1e3 * idle:.2f}"])
     table([f"{PROCESSES} at once", "one thread each, s", "as usual, s", "ratio", "idle, ms of CPU a second"], rows)

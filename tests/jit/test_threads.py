@@ -77,7 +77,9 @@ def test_training_gives_the_same_bits_with_any_number_of_threads(name, threads, 
     assert found[0] == found[1] == found[2]
 
 
-def test_workers_take_shares_and_then_sleep(threads):
+@pytest.mark.parametrize("stint", [2**16, workers.STINT])
+def test_workers_take_shares_and_then_sleep(stint, threads, monkeypatch):
+    monkeypatch.setattr(workers, "STINT", stint)
     f, seat = product(), workers.team[driver.LINE_WORDS :][: driver.LEFT_AT]
     deadline, seat[:] = time.monotonic() + 30, 0
     while not seat.any() and time.monotonic() < deadline:

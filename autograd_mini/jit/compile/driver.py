@@ -167,6 +167,8 @@ entry:
   %seat = call ptr @seat(ptr %team, i64 %bit)
   %awake = getelementptr i64, ptr %team, i64 {AWAKE}
   %stop.at = getelementptr i64, ptr %team, i64 {STOP}
+  %looks.in.stint = udiv i64 %stint, {SPIN}
+  %idle = call i64 @llvm.umin.i64(i64 %looks.in.stint, i64 {IDLE})
   atomicrmw xor ptr %awake, i64 %bit monotonic
   br label %look
 look:
@@ -185,7 +187,7 @@ nothing:
   %in.use = load atomic i64, ptr %team monotonic, align 8
   %stop = load atomic i64, ptr %stop.at monotonic, align 8
   %is.running = icmp ne i64 %in.use, 0
-  %is.recent = icmp ult i64 %looks, {IDLE}
+  %is.recent = icmp ult i64 %looks, %idle
   %is.needed = or i1 %is.running, %is.recent
   %may.go.on = icmp eq i64 %stop, 0
   %more = and i1 %is.needed, %may.go.on
