@@ -43,12 +43,10 @@ class Batches:
         if shuffler is not None:
             for order in orders:
                 self.order = order[: self.samples] = self.order[shuffler.permutation(self.samples)]
-        steps, whole = self.trainer.steps, self.rows - self.rows % self.size
         with kept_finite(self.trainer.model, self.trainer.optimizer):
-            if whole == self.rows:
-                losses = steps(orders.reshape(-1, self.size)).reshape(epochs, -1)
-            else:
-                losses = [[*steps(row[:whole].reshape(-1, self.size)), *steps(row[None, whole:])] for row in orders]
+            if self.rows % self.size:
+                return [self.trainer.total_loss(order) / self.samples for order in orders]
+            losses = self.trainer.steps(orders.reshape(-1, self.size)).reshape(epochs, -1)
         return list(np.dot(losses, self.shares).tolist())
 
 

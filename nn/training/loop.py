@@ -60,20 +60,20 @@ def fit(
         raise TypeError(f"Make the optimizer first, as in nn.Adam(model.parameters(), lr=0.01). Got {optimizer!r}.")
     if validation is not None:
         datasets.check_columns((x, d), _pair(validation))
-    place = place_of(x, batch_size, shuffle)
+    place, is_built_in = place_of(x, batch_size, shuffle), _is_built_in(model)
     x, d = place.checked(x, d, "training")
     held_out = None if validation is None else place.checked(*_pair(validation), "validation")
     with in_modes(model, False), rollback.state_kept(model):
         for data in filter(None, [(x, d), held_out]):
             # Our own layers take any number of rows. More than one would wake BLAS's threads, which spin for a while.
-            place.try_targets(model, loss, *data, 1 if _is_built_in(model) else batch_size or data[0].shape[0])
+            place.try_targets(model, loss, *data, 1 if is_built_in else batch_size or data[0].shape[0])
     optimizer = parameters.optimizer_for(model, optimizer)
     shared = {"model": model, "loss": loss, "optimizer": optimizer, "l2": float(l2) or None}
     clip = None if max_grad_norm is None else float(max_grad_norm)
     trainer = place.trainer((x, d), held_out, batch_size, shared | {"clip": clip})
     history, rng = History(), np.random.default_rng(seed)
     # A model of the user's that takes the whole set may depend on the order of its rows, as a graph network does.
-    shuffle = shuffle and (batch_size is not None or _is_built_in(model))
+    shuffle = shuffle and (batch_size is not None or is_built_in)
     # A part that is in eval() by itself stays so. If the whole model is, it is switched on for the training.
     resting = [module for module in model.modules() if model.training and not module.training]
 

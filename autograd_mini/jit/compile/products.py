@@ -38,19 +38,21 @@ class Planned(NamedTuple):
             a, b = (k * kernel.a[-1], *kernel.a), (k * kernel.b[-2], *kernel.b)
             steps.kernel(kernel._replace(batch=(blocks,), k=k, a=a, b=b, c=totals.strides), [self.a, self.b], [totals])
             steps.combine("add", totals, result)
-            if then is not None:
-                steps.loop(then, result.shape)
+        elif then is not None and (fused := self._fused(then)):
+            steps.kernel(fused, [self.a, self.b, *then.loads], [*then.writes, result], then.may_fail)
             return
-        if then is not None and not kernel.dots and kernel.n >= NARROW:
-            strides = [self.strides(ref) for ref in then.loads + then.writes]
-            if None not in strides:
-                loop = then.kernel(kernel.shape, [s for s in strides if s is not None])
-                reads, writes = [self.a, self.b, *then.loads], [*then.writes, result]
-                steps.kernel(kernel._replace(then=loop), reads, writes, then.may_fail)
-                return
-        steps.kernel(kernel, [self.a, self.b], [result])
+        else:
+            steps.kernel(kernel, [self.a, self.b], [result])
         if then is not None:
             steps.loop(then, result.shape)
+
+    def _fused(self, then: Body) -> Product | None:
+        """The kernel with this loop run on each of its tiles, if it can be."""
+        kernel, refs = self.kernel, then.loads + then.writes
+        strides = [s for ref in refs if (s := self.strides(ref)) is not None]
+        if kernel.dots or kernel.n < NARROW or len(strides) < len(refs):
+            return None
+        return kernel._replace(then=then.kernel(kernel.shape, strides))
 
 
 def plan(steps: Steps, a: Ref, b: Ref, uses: tuple[int, int], wants_columns: bool, home: Ref | None) -> Planned:
